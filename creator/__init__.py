@@ -1,0 +1,1 @@
+"""Turns the inventories on Nodes into InstanceTypes."""

@@ -1,0 +1,8 @@
+"""What is in this machine? The names here are all that a probe, built in or plugged in, needs."""
+
+from probes.bus import PciFunction, PciMatch
+from probes.device import Device, Partition, Reading
+from probes.errors import Cause, ProbeError
+from probes.host import Host, Tool
+
+__all__ = ["Cause", "Device", "Host", "Partition", "PciFunction", "PciMatch", "ProbeError", "Reading", "Tool"]

@@ -1,0 +1,58 @@
+"""The list of probes, and which cards are whose. It imports no vendor module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from probes.bus import PciFunction, PciMatch
+from probes.errors import ProbeError
+from probes.locate import NPU_SMI, find_nvml, find_tool
+
+DISPLAY, COPROCESSOR, ACCELERATOR, COMMUNICATION = "03", "0b40", "12", "0780"
+COMPUTE = (DISPLAY, COPROCESSOR, ACCELERATOR)
+
+
+class Probe(NamedTuple):
+    """The seam: `module` has `read(host, cards) -> Reading`, and runs when `pci` finds a card."""
+
+    vendor: str
+    module: str
+    pci: tuple[PciMatch, ...]
+    installed: Callable[[str | None], object] | None = None  # if true of the host root, it runs with no card too
+    broken: ProbeError | None = None  # a plugin that did not load, and whose cards are therefore unknown
+
+    def functions(self, bus: Iterable[PciFunction]) -> tuple[PciFunction, ...]:
+        return tuple(function for function in bus if any(match.accepts(function) for match in self.pci))
+
+
+def _probe(vendor: str, *pci: PciMatch, installed: Callable[[str | None], object] | None = None) -> Probe:
+    return Probe(vendor, f"probes.vendors.{vendor}", pci, installed)
+
+
+BUILT_IN = (
+    _probe("nvidia", PciMatch("10de", (DISPLAY, ACCELERATOR)), installed=find_nvml),
+    # Discrete cards are 6xxx and 7xxx. The rest is integrated graphics or a BMC's, but Strix Halo (1586) computes.
+    _probe("amd", PciMatch("1002", (DISPLAY,), devices=("6", "7", "1586")), PciMatch("1002", (ACCELERATOR,))),
+    _probe(
+        "ascend",
+        PciMatch("19e5", COMPUTE, devices=("d1", "d5", "d8"), not_devices=("d805",)),  # d805 is a vNPU
+        *(PciMatch(partner, devices=("d500", "d802")) for partner in ("20c6", "203f", "20e9")),
+        installed=lambda root: find_tool(root, NPU_SMI),
+    ),
+    _probe("cambricon", PciMatch("cabc", COMPUTE)),
+    # Every Hygon CPU's chipset has this vendor id too.
+    _probe("hygon", PciMatch("1d94", (COPROCESSOR, "0380")), PciMatch("1d94", drivers=("hycu", "hydcu"))),
+    _probe("metax", PciMatch("9999", COMPUTE)),
+    _probe("mthreads", PciMatch("1ed5", COMPUTE)),
+    _probe("iluvatar", PciMatch("1e3e", COMPUTE)),
+    _probe("thead", PciMatch("1ded", ("0302", ACCELERATOR))),
+    _probe(
+        "intel",
+        PciMatch("1da3", COMPUTE, not_devices=("0001", "0030")),  # Goya and Greco are not Gaudi
+        PciMatch("8086", (DISPLAY,), devices=("0bd", "0b69", "0b6e", "020", "56a", "56b", "56c", "e20", "e21", "e22")),
+    ),
+    _probe("kunlun", *(PciMatch(vendor, (*COMPUTE, COMMUNICATION)) for vendor in ("1d22", "2057"))),
+    _probe("biren", PciMatch("1ee0", COMPUTE), PciMatch("1ee0", drivers=("biren",))),
+    _probe("tenstorrent", PciMatch("1e52", COMPUTE), PciMatch("1e52", devices=("faca", "401e", "b140"))),
+)

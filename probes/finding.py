@@ -1,0 +1,71 @@
+"""What one scan learnt of one vendor, from the bus and from its probe."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from probes.bus import PciFunction
+from probes.catalog import Probe
+from probes.device import Device, Reading, reading_from_json
+from probes.errors import DAMAGED_DATA, Cause, ProbeError
+
+
+class Finding(NamedTuple):
+    """With neither `reading` nor `error`, the vendor is not on this node."""
+
+    probe: Probe
+    functions: tuple[PciFunction, ...]  # with virtual and passed-through ones
+    reading: Reading | None = None
+    error: ProbeError | None = None
+    seconds: float = 0.0
+    record: dict[str, Any] | None = None  # what the probe read, when a capture asked for it
+
+    @classmethod
+    def on_bus(cls, probe: Probe, bus: Iterable[PciFunction]) -> Finding:
+        return cls(probe, probe.functions(bus), error=probe.broken)
+
+    @property
+    def vendor(self) -> str:
+        return self.probe.vendor
+
+    @property
+    def cards(self) -> tuple[PciFunction, ...]:
+        """The whole cards that this node's own driver should have."""
+        return tuple(each for each in self.functions if not each.parent and not each.passed_through)
+
+    @property
+    def passthrough(self) -> tuple[PciFunction, ...]:
+        return tuple(each for each in self.functions if not each.parent and each.passed_through)
+
+    def failed(self, cause: Cause, message: str) -> Finding:
+        return self._replace(reading=None, error=ProbeError(cause, message))
+
+    def answered(self, answer: dict[str, Any]) -> Finding:
+        """Takes `{"reading": ...}` or `{"error": ...}`, from a child or a capture, and trusts neither."""
+        try:
+            if "error" in answer:
+                return self._replace(error=ProbeError.from_json(answer["error"]))
+            reading = reading_from_json(answer["reading"])
+        except ProbeError as error:
+            return self._replace(error=error)
+        except DAMAGED_DATA as error:
+            return self.failed(Cause.UNRECOGNISED, f"the reading makes no sense: {error}")
+        if self.cards and not reading.devices and not reading.lost:
+            return self.failed(Cause.NO_DRIVER, f"the driver lists no device, and the bus has {len(self.cards)}")
+        return self._replace(reading=reading._replace(devices=self._place(reading.devices)))
+
+    def _place(self, devices: tuple[Device, ...]) -> tuple[Device, ...]:
+        """Adds the bus's ids, and folds SR-IOV functions into their card so that they never raise the count."""
+        at = {function.address: function for function in self.functions}
+        listed, placed = {device.pci for device in devices}, []
+        for device in devices:
+            function = at.get(device.pci or "")
+            if function and function.parent:
+                if function.parent in listed:
+                    continue
+                listed.add(function.parent)
+                device = device._replace(pci=function.parent, memory_mib=None, uuid=None)
+                function = at.get(function.parent)
+            placed.append(device._replace(vendor=self.vendor, pci_id=function.id if function else device.pci_id))
+        return tuple(placed)

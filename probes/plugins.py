@@ -1,0 +1,74 @@
+"""Probes from other packages. A plugin is imported in children only, so a broken one costs only itself."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+from typing import Any
+
+from probes.bus import PciMatch
+from probes.catalog import BUILT_IN, Probe
+from probes.errors import DAMAGED_DATA, Cause, ProbeError
+from probes.launch import Child
+from probes.text import printable
+
+GROUP = "accelscout.probes"
+VENDOR_KEY = r"[a-z][a-z0-9]{0,19}"
+MAX_IMPORT_SECONDS = 10.0
+
+
+def all_probes(timeout: float) -> tuple[Probe, ...]:
+    """The built-in probes, then the plugins. The entry point's name is the vendor key, and its value a module."""
+    if not _any_declared():
+        return BUILT_IN
+    from importlib.metadata import entry_points
+
+    probes, loading = {probe.vendor: probe for probe in BUILT_IN}, []
+    for entry in sorted(entry_points(group=GROUP), key=lambda entry: (entry.name, entry.value)):
+        if entry.name in probes or not re.fullmatch(VENDOR_KEY, entry.name):
+            name = printable(f"plugin {entry.name}", 60)
+            probes[name] = _broken(name, entry.value, "its name is taken, or is not 1 to 20 of a-z and 0-9")
+        else:
+            probes[entry.name] = Probe(entry.name, entry.value, ())
+            job = {"module": entry.value, "describe": True}
+            loading.append((entry, Child(entry.name, job, min(timeout, MAX_IMPORT_SECONDS))))
+    for entry, child in loading:
+        probes[entry.name] = plugin_from_json(entry.name, entry.value, child.answer())
+    return tuple(probes.values())
+
+
+def plugin_from_json(vendor: str, module: str, described: dict[str, Any]) -> Probe:
+    try:
+        if "error" in described:
+            return _broken(vendor, module, described["error"]["message"])
+        return Probe(vendor, module, tuple(_match(**fields) for fields in described["pci"]))
+    except DAMAGED_DATA as error:
+        return _broken(vendor, module, f"its PCI list is wrong: {error}")
+
+
+def _match(vendor: str, **lists: list[str]) -> PciMatch:
+    if not all(isinstance(values, list) for values in lists.values()):
+        raise TypeError("classes, devices and drivers are tuples of strings")
+    return PciMatch(vendor.lower(), **{field: tuple(map(str, values)) for field, values in lists.items()})
+
+
+def _broken(vendor: str, module: str, problem: str) -> Probe:
+    return Probe(vendor, module, (), broken=ProbeError(Cause.PLUGIN, f"the plugin {module} did not load: {problem}"))
+
+
+def _any_declared() -> bool:
+    """A quick look first: importing `importlib.metadata` takes a third as long as a whole scan."""
+    for folder in sys.path:
+        with contextlib.suppress(OSError):
+            for name in os.listdir(folder or "."):
+                if name.endswith("-info") and _declares(os.path.join(folder, name, "entry_points.txt")):
+                    return True
+    return False
+
+
+def _declares(path: str) -> bool:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return f"[{GROUP}]".encode() in file.read()
+    return False

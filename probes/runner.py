@@ -1,0 +1,109 @@
+"""Decides which probes run, and runs them side by side. It owns their deadlines, errors and timing."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from probes.device import MAX_DEVICES
+from probes.errors import Cause, ProbeError
+from probes.finding import Finding
+from probes.launch import Child
+from probes.process import wait_for_any
+
+DYING_SECONDS = 0.5  # how long a killed child may take to go before it counts as stuck
+
+
+class Machine(NamedTuple):
+    """Where to look, and for how long."""
+
+    sysfs: str = "/sys"
+    host_root: str | None = None
+    probe_timeout: float = 30.0
+
+
+class Runner:
+    """`start` probes, then `collect` their findings. Use it as a context manager, so that no child is left behind."""
+
+    def __init__(self, machine: Machine, record: bool = False) -> None:
+        self.machine, self._record = machine, record
+        self._running: dict[str, tuple[Finding, Child]] = {}
+        self._last_child: dict[str, Child] = {}
+        self._ready: dict[str, Finding] = {}
+
+    def __enter__(self) -> Runner:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for vendor in list(self._running):
+            self.cancel(vendor)
+
+    def busy(self, vendor: str) -> bool:
+        return vendor in self._running or vendor in self._ready
+
+    def start(self, finding: Finding, paused: bool = False) -> None:
+        """Starts the vendor's probe if it should run. Either way `collect` gives its finding."""
+        vendor, (sysfs, root, timeout) = finding.vendor, self.machine
+        self.cancel(vendor)
+        if without_running := self._settle(finding, paused):
+            self._ready[vendor] = without_running
+            return
+        job = {"module": finding.probe.module, "cards": finding.cards, "sysfs": sysfs, "root": root}
+        try:
+            self._running[vendor] = finding, Child(vendor, job | {"record": self._record}, timeout)
+        except OSError as error:
+            self._ready[vendor] = finding.failed(Cause.CRASH, f"cannot start the {vendor} probe: {error.strerror}")
+
+    def cancel(self, vendor: str) -> None:
+        self._ready.pop(vendor, None)
+        if vendor in self._running:
+            child = self._last_child[vendor] = self._running.pop(vendor)[1]
+            child.finish(ProbeError(Cause.TIMEOUT, "cancelled"))
+
+    def collect(self, until: float) -> list[Finding]:
+        """The findings that are ready, as soon as there is one, or none when the monotonic clock reaches `until`."""
+        if not self._ready:
+            wait_for_any([child for _, child in self._running.values()], until)
+        for vendor, (finding, child) in list(self._running.items()):
+            if child.result is not None:
+                self._last_child[vendor] = self._running.pop(vendor)[1]
+                answer, seconds = child.answer(), time.monotonic() - child.started
+                self._ready[vendor] = finding.answered(answer)._replace(seconds=seconds, record=answer.get("record"))
+        self._last_child = {vendor: child for vendor, child in self._last_child.items() if child.lingers()}
+        ready, self._ready = list(self._ready.values()), {}
+        return ready
+
+    def collect_all(self) -> list[Finding]:
+        findings = []
+        while self._running or self._ready:
+            findings += self.collect(float("inf"))
+        return sorted(findings, key=lambda finding: finding.vendor)
+
+    def scan(self, findings: Iterable[Finding]) -> list[Finding]:
+        for finding in findings:
+            self.start(finding)
+        return self.collect_all()
+
+    def _settle(self, finding: Finding, paused: bool) -> Finding | None:
+        """The finding, where no process is needed or allowed."""
+        installed = finding.probe.installed
+        if finding.error or (not finding.cards and (finding.passthrough or not installed)):
+            return finding
+        if not finding.cards and installed and not installed(self.machine.host_root):
+            return finding.failed(Cause.NOT_INSTALLED, f"no {finding.vendor} driver is installed")
+        if len(finding.cards) > MAX_DEVICES:
+            return finding.failed(Cause.LIMIT, f"{len(finding.cards):,} cards, past the limit of {MAX_DEVICES:,}")
+        if paused:
+            return finding.failed(Cause.PAUSED, "probing rests while the GPU Operator has this node paused")
+        if self._stuck(finding.vendor):
+            return finding.failed(Cause.TIMEOUT, f"the last {finding.vendor} probe was killed and is still stuck")
+        return None
+
+    def _stuck(self, vendor: str) -> bool:
+        child, give_up = self._last_child.get(vendor), time.monotonic() + DYING_SECONDS
+        while child and child.lingers():
+            if time.monotonic() > give_up:
+                return True
+            time.sleep(0.02)
+        return False
