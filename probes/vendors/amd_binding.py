@@ -8,6 +8,7 @@ from probes import Cause, ProbeError
 from probes.locate import find_file, resolve
 
 LIBRARY = "libamd_smi.so"
+LIBRARY_VERSION = "26.0"  # that of ROCm 7.0, the release of the wheel that pyproject.toml allows
 
 
 def query(root: str | None) -> list[dict[str, Any]]:
@@ -32,12 +33,11 @@ def _load(root: str | None) -> Any:
         import amdsmi
 
         found = amdsmi.amdsmi_get_lib_version()
-        made_for = [int(part) for part in amdsmi.__version__.split(".")[:2]]
     except Exception as error:  # KeyError with no library, AttributeError with another release's
         raise ProbeError(Cause.NOT_INSTALLED, f"the amdsmi binding does not load: {error!r}") from error
     # Structures change size between releases, so a mismatch that imports would still read the wrong fields.
-    if [found["major"], found["minor"]] != made_for:
-        raise ProbeError(Cause.NOT_INSTALLED, f"the amdsmi binding is not for library {found['major']}.{found['minor']}")
+    if (version := f"{found['major']}.{found['minor']}") != LIBRARY_VERSION:
+        raise ProbeError(Cause.NOT_INSTALLED, f"the amdsmi binding is for library {LIBRARY_VERSION}, not {version}")
     return amdsmi
 
 

@@ -9,7 +9,9 @@ from probes.json_output import find_json, shape_of
 from probes.table import listed
 from probes.text import driver_version, lines, pci_address
 
-HY_SMI = Tool("hy-smi", folders=("/opt/hyhal/bin", "/usr/local/hyhal/bin", "/opt/dtk/bin"), libraries=("/opt/hyhal/lib",))
+HY_SMI = Tool(
+    "hy-smi", folders=("/opt/hyhal/bin", "/usr/local/hyhal/bin", "/opt/dtk/bin"), libraries=("/opt/hyhal/lib",)
+)
 QUERY = ("--showproductname", "--showbus", "--showmeminfo", "vram")
 
 

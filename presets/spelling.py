@@ -1,0 +1,56 @@
+"""How each vendor spells its products, and how a spelling becomes words and an id."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from typing import NamedTuple
+
+MAX_FAMILY = 40
+MAX_NAME = 200
+FAMILY_ID = r"[a-z][a-z0-9]*(-[a-z0-9]+)+"
+
+
+class Vendor(NamedTuple):
+    """The rules at the top of a vendor's data file. Patterns see the name in lower case, with `-` for `_`."""
+
+    key: str
+    pci_vendor: str = ""  # completes a four-digit PCI id
+    brands: tuple[str, ...] = ()  # words that say nothing about the model
+    hints: tuple[str, ...] = ()  # patterns that give the vendor away, for `explain`
+    rewrites: tuple[tuple[str, str], ...] = ()
+    vague: tuple[str, ...] = ()  # the name says too little, so a known PCI id decides
+    partial: tuple[str, ...] = ()  # not the whole card, whatever its PCI id
+    other_cards: tuple[str, ...] = ()  # words that make it another card
+    pci_decides: bool = False
+    shared_ids: tuple[str, ...] = ()  # where the name decides even so
+    series: tuple[tuple[str, str], ...] = ()  # a series, and a pattern for its family ids and PCI ids
+
+    def words(self, name: str) -> list[str]:
+        text = lowered(name)
+        for pattern, replacement in self.rewrites:
+            text = re.sub(pattern, replacement, text)
+        return [word for word in re.findall(r"[a-z0-9]+", text) if word != self.key and word not in self.brands]
+
+    def slug(self, name: str) -> str:
+        """The family id of a name that no row lists. Where the id loses something, a checksum keeps it apart."""
+        foreign = [char for char in lowered(name) if char.isalnum() and not char.isascii()]
+        whole = "-".join([self.key, *self.words(name)])
+        if len(whole) <= MAX_FAMILY and not foreign:
+            return whole if whole != self.key else unknown_family(self.key)
+        return f"{whole[: MAX_FAMILY - 9].rstrip('-')}-{zlib.crc32(''.join([whole, *foreign]).encode()):08x}"
+
+    def series_of(self, family_or_pci_id: str) -> str | None:
+        return next((series for series, pattern in self.series if re.fullmatch(pattern, family_or_pci_id)), None)
+
+
+def lowered(name: str) -> str:
+    return " ".join(name[:MAX_NAME].lower().replace("_", "-").replace("(r)", " ").replace("(tm)", " ").split())
+
+
+def any_in(patterns: tuple[str, ...], name: str) -> bool:
+    return any(re.search(pattern, lowered(name)) for pattern in patterns)
+
+
+def unknown_family(vendor: str) -> str:
+    return f"{vendor}-unknown"

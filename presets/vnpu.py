@@ -1,0 +1,91 @@
+"""How an Ascend chip can be split: its vNPU templates, and which combinations of them fit."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from presets.table import Presets
+from presets.yaml_file import DATA, PresetsError, choices, read_yaml
+
+RESOURCES = {
+    "ai_cores": "AI cores",
+    "memory_gib": "GiB of memory",
+    "ai_cpus": "AI CPUs",
+    "vpc": "VPC",
+    "vdec": "VDEC",
+    "jpegd": "JPEGD",
+    "venc": "VENC",
+    "jpege": "JPEGE",
+}
+Amounts = dict[str, int]
+
+
+class Chip(NamedTuple):
+    id: str
+    names: str
+    larger: str | None
+    totals: Amounts
+    limits: tuple[str, ...]  # the totals that a combination must stay within
+    templates: dict[str, Amounts]
+
+    def used(self, layout: Sequence[str], resource: str) -> int:
+        return sum(self.templates[name][resource] for name in layout)
+
+    def shortfalls(self, layout: Sequence[str]) -> list[str]:
+        """What runs out, if anything. Raises PresetsError for a template that this chip does not have."""
+        for name in layout:
+            if name not in self.templates:
+                raise PresetsError(f"the {self.id} has no template {choices(name, self.templates)}")
+        return [
+            f"{used} {RESOURCES[resource]} of {self.totals[resource]}"
+            for resource in self.limits
+            if (used := self.used(layout, resource)) > self.totals[resource]
+        ]
+
+    def check(self, layout: Sequence[str]) -> None:
+        if short := self.shortfalls(layout):
+            raise PresetsError(f"does not fit the {self.id}: it needs {', '.join(short)}")
+
+    def layouts(self, spare_cpus: bool = False) -> list[list[str]]:
+        """The combinations that use every AI core and, unless `spare_cpus`, every AI CPU."""
+        full = ("ai_cores",) if spare_cpus else ("ai_cores", "ai_cpus")
+        fitting = self._extend([], list(self.templates))
+        return [layout for layout in fitting if all(self.used(layout, each) == self.totals[each] for each in full)]
+
+    def _extend(self, layout: list[str], names: list[str]) -> Iterator[list[str]]:
+        yield layout
+        for index, name in enumerate(names):
+            if not self.shortfalls([*layout, name]):
+                yield from self._extend([*layout, name], names[index:])
+
+
+def find_chip(presets: Presets, name: str, memory_mib: int | None = None) -> Chip | None:
+    """The chip that `name` prints or stands for, or None if it has no templates."""
+    model, chips = presets.vendor("ascend").slug(name).removeprefix("ascend-"), _chips()
+    chip = next((chip for chip in chips.values() if re.fullmatch(chip.names, model)), None)
+    if chip and chip.larger and (memory_mib or 0) > chip.totals["memory_gib"] * 1024:
+        return chips[chip.larger]
+    return chip
+
+
+def chip_named(presets: Presets, name: str, memory_mib: int | None = None) -> Chip:
+    if chip := find_chip(presets, name, memory_mib):
+        return chip
+    raise PresetsError(f"{name[:60]!r} has no vNPU templates; these chips do: {', '.join(_chips())}")
+
+
+@functools.cache
+def _chips() -> dict[str, Chip]:
+    def amounts(row: list[str]) -> Amounts:
+        return dict(zip(RESOURCES, map(int, row), strict=False))
+
+    chips = {}
+    for key, entry in read_yaml(f"{DATA}/vnpu.yaml").items():
+        totals, templates = amounts(entry["totals"]), {name: amounts(row) for name, row in entry["templates"].items()}
+        chips[key] = Chip(
+            key, entry["names"], entry.get("larger"), totals, tuple(entry.get("limits", totals)), templates
+        )
+    return chips
