@@ -19,6 +19,7 @@ class Resolution(NamedTuple):
     tier: Tier
     series: str | None
     why: str
+    whole: bool = True  # not a laptop part, a vGPU profile or a vNPU
 
     @property
     def listed(self) -> bool:
@@ -36,13 +37,13 @@ def resolve(
     rules, name = presets.vendor(vendor), name or ""
     if virtual and not any_in(rules.partial, name):
         name = f"{name} vgpu"
-    if virtual or any_in(rules.partial, name):
+    if partial := virtual or any_in(rules.partial, name):
         family, why, series = rules.slug(name), "a laptop part or a share of a card is not the whole card", None
     else:
         family, why = _whole_card(presets, rules, name, pci_id)
         series = rules.series_of((pci_id or "") if family == unknown_family(vendor) else family)
     row = presets.families.get(family)
-    return Resolution(vendor, family, TIERS[row.tier if row else FALLBACK], series, why)
+    return Resolution(vendor, family, TIERS[row.tier if row else FALLBACK], series, why, not partial)
 
 
 def explain(presets: Presets, name: str, vendor: str | None = None, pci_id: str | None = None) -> Resolution:

@@ -14,7 +14,7 @@ from probes import child
 from probes.bus import PciFunction
 from probes.catalog import BUILT_IN
 from probes.device import reading_to_json
-from probes.errors import DAMAGED_DATA, Cause, ProbeError
+from probes.errors import DAMAGED_DATA, CaptureError, Cause, ProbeError
 from probes.finding import Finding
 from probes.host import Host, Output, Tool, command_line
 from probes.live_host import MAX_TOOL_OUTPUT
@@ -26,10 +26,6 @@ FORMAT = 1
 MAX_CAPTURE = 64 << 20
 MAX_VALUES = 1_000_000  # 64 MiB of empty lists would take gigabytes once parsed
 _BUILT_IN = {probe.vendor: probe for probe in BUILT_IN}
-
-
-class CaptureError(Exception):
-    pass
 
 
 def save_capture(path: str, findings: Sequence[Finding]) -> None:
@@ -46,6 +42,7 @@ def save_capture(path: str, findings: Sequence[Finding]) -> None:
 
 
 def replay_capture(path: str) -> list[Finding]:
+    """Raises CaptureError."""
     document = _load(path)
     try:
         bus, entries = [_function(**fields) for fields in document["bus"]], dict(document["probes"])

@@ -1,6 +1,6 @@
 """The facts that a probe returns.
 
-These are named tuples because importing `dataclasses` would add a fifth to the cost of every scan.
+These are named tuples because importing `dataclasses` would slow the start of every probe child.
 """
 
 from __future__ import annotations

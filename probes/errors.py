@@ -1,4 +1,4 @@
-"""How a probe fails."""
+"""How a probe or a capture fails."""
 
 from __future__ import annotations
 
@@ -38,6 +38,10 @@ class ProbeError(Exception):
     @classmethod
     def from_json(cls, fields: dict[str, str]) -> ProbeError:
         return cls(Cause(fields["cause"]), fields["message"])
+
+
+class CaptureError(Exception):
+    """A capture cannot be written or read."""
 
 
 def unrecognised(problem: str, output: str) -> ProbeError:

@@ -21,22 +21,27 @@ MAX_IMPORT_SECONDS = 10.0
 
 def all_probes(timeout: float) -> tuple[Probe, ...]:
     """The built-in probes, then the plugins. The entry point's name is the vendor key, and its value a module."""
+    probes, loading = {probe.vendor: probe for probe in BUILT_IN}, []
+    for vendor, module in declared_plugins():
+        if vendor in probes or not re.fullmatch(VENDOR_KEY, vendor):
+            title = printable(f"plugin {vendor}", 60)
+            probes[title] = _broken(title, module, "its name is taken, or is not 1 to 20 of a-z and 0-9")
+        else:
+            probes[vendor] = Probe(vendor, module, ())
+            child = Child(vendor, {"module": module, "describe": True}, min(timeout, MAX_IMPORT_SECONDS))
+            loading.append((vendor, module, child))
+    for vendor, module, child in loading:
+        probes[vendor] = plugin_from_json(vendor, module, child.answer())
+    return tuple(probes.values())
+
+
+def declared_plugins() -> list[tuple[str, str]]:
+    """The vendor key and module of each installed plugin. None is imported."""
     if not _any_declared():
-        return BUILT_IN
+        return []
     from importlib.metadata import entry_points
 
-    probes, loading = {probe.vendor: probe for probe in BUILT_IN}, []
-    for entry in sorted(entry_points(group=GROUP), key=lambda entry: (entry.name, entry.value)):
-        if entry.name in probes or not re.fullmatch(VENDOR_KEY, entry.name):
-            name = printable(f"plugin {entry.name}", 60)
-            probes[name] = _broken(name, entry.value, "its name is taken, or is not 1 to 20 of a-z and 0-9")
-        else:
-            probes[entry.name] = Probe(entry.name, entry.value, ())
-            job = {"module": entry.value, "describe": True}
-            loading.append((entry, Child(entry.name, job, min(timeout, MAX_IMPORT_SECONDS))))
-    for entry, child in loading:
-        probes[entry.name] = plugin_from_json(entry.name, entry.value, child.answer())
-    return tuple(probes.values())
+    return sorted((entry.name, entry.value) for entry in entry_points(group=GROUP))
 
 
 def plugin_from_json(vendor: str, module: str, described: dict[str, Any]) -> Probe:
@@ -59,7 +64,7 @@ def _broken(vendor: str, module: str, problem: str) -> Probe:
 
 
 def _any_declared() -> bool:
-    """A quick look first: importing `importlib.metadata` takes a third as long as a whole scan."""
+    """A quick look first: `importlib.metadata` is slow to import, and few installs have a plugin."""
     for folder in sys.path:
         with contextlib.suppress(OSError):
             for name in os.listdir(folder or "."):

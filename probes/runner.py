@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from probes.device import MAX_DEVICES
@@ -39,8 +38,10 @@ class Runner:
         for vendor in list(self._running):
             self.cancel(vendor)
 
-    def busy(self, vendor: str) -> bool:
-        return vendor in self._running or vendor in self._ready
+    @property
+    def busy(self) -> set[str]:
+        """The vendors that were started and not yet collected."""
+        return {*self._running, *self._ready}
 
     def start(self, finding: Finding, paused: bool = False) -> None:
         """Starts the vendor's probe if it should run. Either way `collect` gives its finding."""
@@ -76,14 +77,9 @@ class Runner:
 
     def collect_all(self) -> list[Finding]:
         findings = []
-        while self._running or self._ready:
+        while self.busy:
             findings += self.collect(float("inf"))
         return sorted(findings, key=lambda finding: finding.vendor)
-
-    def scan(self, findings: Iterable[Finding]) -> list[Finding]:
-        for finding in findings:
-            self.start(finding)
-        return self.collect_all()
 
     def _settle(self, finding: Finding, paused: bool) -> Finding | None:
         """The finding, where no process is needed or allowed."""

@@ -21,7 +21,8 @@ def scrub(output: str) -> str:
 
 def _without_processes(rows: list[str]) -> list[str]:
     """A process table comes last in every tool; cnmon has an indented section for each card instead."""
-    kept, section_indent = [], None
+    kept: list[str] = []
+    section_indent = None
     for row in rows:
         (line,), indent = lines(row), len(row) - len(row.lstrip())
         if section_indent is not None and indent > section_indent:

@@ -1,0 +1,30 @@
+"""Which of another system's keys the agent may touch. It never fights another writer."""
+
+from __future__ import annotations
+
+import json
+import re
+
+from agent.compat import ANY_KEY, moai
+
+
+def read_record(annotation: str | None) -> dict[str, str]:
+    """The keys that the agent wrote, with their values. No edit of the record can make it own other kinds of key."""
+    try:
+        return {key: value for key, value in json.loads(annotation or "{}").items() if re.fullmatch(ANY_KEY, key)}
+    except (ValueError, AttributeError, RecursionError):
+        return {}
+
+
+def write_record(owned: dict[str, str]) -> str | None:
+    return json.dumps(owned, sort_keys=True, separators=(",", ":")) if owned else None
+
+
+def claim(wanted: dict[str, str], recorded: dict[str, str], found: dict[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The labels that the agent owns from now on, and the keys that it should remove."""
+    still_ours = {key for key, value in recorded.items() if found.get(key) == value}
+    foreign = found.keys() - still_ours
+    owned = {key: value for key, value in wanted.items() if key not in foreign}
+    if foreign & set(moai.PAIR):  # half of a pair may stay as it is, but is never written
+        owned = {key: value for key, value in owned.items() if key not in moai.PAIR or found.get(key) == value}
+    return owned, sorted(still_ours - owned.keys())

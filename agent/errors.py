@@ -1,0 +1,5 @@
+"""The failure that a command reports as one line and exit 1."""
+
+
+class Failure(Exception):
+    pass

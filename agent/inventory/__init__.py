@@ -1,0 +1,1 @@
+"""Readings, and the last good ones, give the node's devices, families and state."""

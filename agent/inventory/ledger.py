@@ -1,0 +1,71 @@
+"""The agent's memory: each vendor's latest finding, and the record that it led to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from agent.inventory.model import Inventory, build_inventory
+from agent.inventory.record import Record, Source, assess
+from presets import Presets
+from probes import Cause, PciFunction
+from probes.device import MAX_DEVICES
+from probes.finding import Finding
+
+
+class ProbeReport(NamedTuple):
+    vendor: str
+    status: str  # ok, absent or failed
+    error: str | None
+    cause: Cause | None
+    seconds: float
+
+
+class Snapshot(NamedTuple):
+    inventory: Inventory
+    probes: tuple[ProbeReport, ...]
+
+    @property
+    def failures(self) -> list[ProbeReport]:
+        return [report for report in self.probes if report.status == "failed"]
+
+
+class Ledger:
+    def __init__(self, presets: Presets, excludes: Sequence[str] = ()) -> None:
+        self._presets, self._excludes = presets, excludes
+        self._records: dict[str, Record] = {}
+        self._latest: dict[str, tuple[Finding, Sequence[PciFunction], bool]] = {}
+
+    def take(self, finding: Finding, bus: Sequence[PciFunction] = (), confirmed: bool = True) -> None:
+        others = sum(len(record.devices) for vendor, record in self._records.items() if vendor != finding.vendor)
+        if (
+            finding.reading
+            and finding.reading.devices
+            and (all_ := others + len(finding.reading.devices)) > MAX_DEVICES
+        ):
+            finding = finding.failed(Cause.LIMIT, f"{all_:,} devices, past the limit of {MAX_DEVICES:,} a node")
+        self._latest[finding.vendor] = finding, bus, confirmed
+        self._records[finding.vendor] = assess(finding, self._records.get(finding.vendor), bus, confirmed)
+
+    def recover(self, stored: Iterable[Record]) -> None:
+        """Takes an earlier run's records as the last good ones, whether or not this run has scanned yet."""
+        for record in stored:
+            if record.vendor not in self._latest:
+                self._records[record.vendor] = record
+                continue
+            finding, bus, confirmed = self._latest[record.vendor]
+            if not finding.error or self._records[record.vendor].source == Source.BUS:
+                self._records[record.vendor] = assess(finding, record, bus, confirmed)
+
+    def snapshot(self) -> Snapshot:
+        inventory = build_inventory(map(self._records.__getitem__, self._latest), self._presets, self._excludes)
+        present = {view.record.vendor for view in inventory.vendors if view.present}
+        findings = (self._latest[vendor][0] for vendor in sorted(self._latest))
+        return Snapshot(inventory, tuple(_report(finding, finding.vendor in present) for finding in findings))
+
+
+def _report(finding: Finding, present: bool) -> ProbeReport:
+    """With no card of the vendor, a failure is no fault: a driver can be baked into a CPU node's image."""
+    if (error := finding.error) and (present or finding.probe.broken or error.cause == Cause.LIMIT):
+        return ProbeReport(finding.vendor, "failed", str(error), error.cause, finding.seconds)
+    return ProbeReport(finding.vendor, "ok" if present else "absent", None, None, finding.seconds)
