@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 DEFAULT_PREFIX = "accelscout.io"
 MAX_LABEL = 63
@@ -28,6 +29,10 @@ class Keys(NamedTuple):
     def compat_record(self) -> str:
         """The annotation that lists the other systems' labels that this agent wrote."""
         return f"{self.prefix}/compat-labels"
+
+    def inventory_of(self, node: Mapping[str, Any]) -> str | None:
+        text: str | None = (node.get("annotations") or {}).get(self.inventory)
+        return text
 
     def full(self, labels: dict[str, str]) -> dict[str, str]:
         return {f"{self.prefix}/{name}": value for name, value in labels.items()}

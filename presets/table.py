@@ -81,7 +81,7 @@ def _add_families(presets: Presets, entries: Any) -> set[str]:
                 alias = _alias(vendor, text)
                 _claim(claimed, (vendor.key, alias), family, f"the name {text!r}")
                 presets.aliases.setdefault(vendor.key, {})[alias] = family
-            for pci_id in (_pci_id(vendor, text) for text in as_texts(fields.get("pci"))):
+            for pci_id in (read_pci_id(text, vendor.pci_vendor) for text in as_texts(fields.get("pci"))):
                 _claim(claimed, (vendor.key, pci_id), family, f"the PCI id {pci_id}")
                 presets.pci_ids[vendor.key, pci_id] = family
     return {claim for _, claim in claimed if isinstance(claim, str)}
@@ -113,9 +113,9 @@ def _alias(vendor: Vendor, text: str) -> Alias:
     return tuple(sorted(parts))
 
 
-def _pci_id(vendor: Vendor, text: str) -> str:
-    pci_id = text.lower().replace("0x", "")
-    pci_id = pci_id if ":" in pci_id else f"{vendor.pci_vendor}:{pci_id}"
+def read_pci_id(text: str, pci_vendor: str = "") -> str:
+    pci_id = text.strip().lower().replace("0x", "")
+    pci_id = pci_id if ":" in pci_id else f"{pci_vendor}:{pci_id}"
     if not re.fullmatch(r"[0-9a-f]{4}:[0-9a-f]{4}", pci_id):
         raise PresetsError(f"{text[:60]!r} is not a PCI id like 10de:2330")
     return pci_id

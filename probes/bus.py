@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 PASSTHROUGH_DRIVERS = ("vfio-pci", "pci-stub")
@@ -52,8 +52,9 @@ class BusError(Exception):
     """The bus cannot be read, which is no evidence that it is empty."""
 
 
-def read_bus(sysfs: str) -> tuple[PciFunction, ...]:
-    functions = (_read_function(sysfs, address) for address, _ in sorted(_entries(sysfs)))
+def read_bus(sysfs: str, vendors: Container[str] | None = None) -> tuple[PciFunction, ...]:
+    """The functions of `vendors`, or all, by address."""
+    functions = (_read_function(sysfs, address, vendors) for address, _ in sorted(_entries(sysfs)))
     return tuple(function for function in functions if function)
 
 
@@ -72,10 +73,13 @@ def _entries(sysfs: str) -> set[tuple[str, int]]:
         raise BusError(f"cannot read the PCI bus under {sysfs}: {error.strerror}") from error
 
 
-def _read_function(sysfs: str, address: str) -> PciFunction | None:
+def _read_function(sysfs: str, address: str, vendors: Container[str] | None) -> PciFunction | None:
     folder = f"{sysfs}/bus/pci/devices/{address}"
     try:
-        vendor, device, pci_class = (_read_id(f"{folder}/{name}") for name in ("vendor", "device", "class"))
+        vendor = _read_id(f"{folder}/vendor")
+        if vendors is not None and vendor not in vendors:
+            return None
+        device, pci_class = _read_id(f"{folder}/device"), _read_id(f"{folder}/class")
     except (FileNotFoundError, NotADirectoryError):
         return None  # unplugged since the listing
     except OSError as error:

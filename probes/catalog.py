@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from probes.bus import PciFunction, PciMatch
@@ -11,6 +11,7 @@ from probes.locate import NPU_SMI, find_nvml, find_tool
 
 DISPLAY, COPROCESSOR, ACCELERATOR, COMMUNICATION = "03", "0b40", "12", "0780"
 COMPUTE = (DISPLAY, COPROCESSOR, ACCELERATOR)
+PAUSABLE = "nvidia"  # the vendor whose driver upgrades are announced on the Node
 
 
 class Probe(NamedTuple):
@@ -24,6 +25,11 @@ class Probe(NamedTuple):
 
     def functions(self, bus: Iterable[PciFunction]) -> tuple[PciFunction, ...]:
         return tuple(function for function in bus if any(match.accepts(function) for match in self.pci))
+
+
+def wanted_by(probes: Sequence[Probe]) -> set[str] | None:
+    """The PCI vendor ids worth reading. A broken plugin's are unknown, so then all are."""
+    return None if any(probe.broken for probe in probes) else {match.vendor for probe in probes for match in probe.pci}
 
 
 def _probe(vendor: str, *pci: PciMatch, installed: Callable[[str | None], object] | None = None) -> Probe:

@@ -36,16 +36,19 @@ class Ledger:
         self._records: dict[str, Record] = {}
         self._latest: dict[str, tuple[Finding, Sequence[PciFunction], bool]] = {}
 
-    def take(self, finding: Finding, bus: Sequence[PciFunction] = (), confirmed: bool = True) -> None:
-        others = sum(len(record.devices) for vendor, record in self._records.items() if vendor != finding.vendor)
-        if (
-            finding.reading
-            and finding.reading.devices
-            and (all_ := others + len(finding.reading.devices)) > MAX_DEVICES
-        ):
-            finding = finding.failed(Cause.LIMIT, f"{all_:,} devices, past the limit of {MAX_DEVICES:,} a node")
-        self._latest[finding.vendor] = finding, bus, confirmed
-        self._records[finding.vendor] = assess(finding, self._records.get(finding.vendor), bus, confirmed)
+    @property
+    def heard(self) -> set[str]:
+        return set(self._latest)
+
+    def take(self, finding: Finding, bus: Sequence[PciFunction] = (), confirmed: bool = True) -> bool:
+        """Returns whether the vendor is worth another look soon: its probe failed, or a card is not answering."""
+        vendor, found = finding.vendor, len(finding.reading.devices) if finding.reading else 0
+        total = found + sum(len(self._records[other].devices) for other in self._latest if other != vendor)
+        if found and total > MAX_DEVICES:
+            finding = finding.failed(Cause.LIMIT, f"{total:,} devices, past the limit of {MAX_DEVICES:,} a node")
+        self._latest[vendor] = finding, bus, confirmed
+        record = self._records[vendor] = assess(finding, self._records.get(vendor), bus, confirmed)
+        return bool(record.missing or record.lost or (finding.error and record.devices))
 
     def recover(self, stored: Iterable[Record]) -> None:
         """Takes an earlier run's records as the last good ones, whether or not this run has scanned yet."""

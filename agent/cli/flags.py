@@ -1,0 +1,111 @@
+"""Flags that can also come from `ACCELSCOUT_<FLAG>`, and the readers of their values."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+from collections.abc import Callable, Collection
+from typing import Any, NoReturn
+
+from agent.keys import DEFAULT_PREFIX, is_dns_name, label_prefix
+from probes.text import printable
+
+_SWITCH = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
+_UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **options)
+        self._settings: dict[str, tuple[str, Callable[[str], Any], str | None]] = {}
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {printable(message, 500)} (see --help)\n")
+
+    def setting(
+        self, flag: str, metavar: str, about: str, read: Callable[[str], Any] = str, default: str | None = None
+    ) -> None:
+        about += f" (default {default})" if default else ""
+        self._add(flag, read, default, metavar=metavar, help=about, type=explained(read))
+
+    def repeatable(self, flag: str, metavar: str, about: str, read: Callable[[str], Any]) -> None:
+        def read_all(text: str) -> list[Any]:
+            return [read(word) for word in text.replace(",", " ").split()]
+
+        self._add(
+            flag, read_all, "", metavar=metavar, help=f"{about}; repeatable", type=explained(read_all), action="extend"
+        )
+
+    def switch(self, flag: str, about: str) -> None:
+        self._add(flag, lambda text: _SWITCH[one_of(_SWITCH)(text)], "false", help=about, action="store_true")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """A flag wins over its variable, and an empty variable is an unset one."""
+        arguments, rest = super().parse_known_args(args, namespace)
+        for name, (variable, read, default) in self._settings.items():
+            text = os.environ.get(variable, "").strip() or default
+            if getattr(arguments, name) is None and text is not None:
+                try:
+                    setattr(arguments, name, explained(read)(text))
+                except argparse.ArgumentTypeError as error:
+                    self.error(f"{variable}: {error}")
+        return arguments, rest
+
+    def _add(self, flag: str, read: Callable[[str], Any], default: str | None, **options: Any) -> None:
+        name = self.add_argument(flag, default=None, **options).dest
+        self._settings[name] = f"ACCELSCOUT_{name.upper()}", read, default
+
+
+def add_kubeconfig(parser: Parser) -> None:
+    parser.setting("--kubeconfig", "FILE", "default: KUBECONFIG, else the pod's service account, else ~/.kube/config")
+
+
+def add_prefix(parser: Parser) -> None:
+    parser.setting("--label-prefix", "PREFIX", "the prefix of the agent's keys", label_prefix, DEFAULT_PREFIX)
+
+
+def add_service(parser: Parser, port: int) -> None:
+    parser.setting("--listen", "HOST:PORT", "where to serve metrics and health", address, f":{port}")
+    parser.setting("--log-format", "FORMAT", "text or json", one_of(("text", "json")), "text")
+
+
+def explained(read: Callable[[str], Any]) -> Callable[[str], Any]:
+    """argparse drops the message of a ValueError."""
+
+    def checked(text: str) -> Any:
+        try:
+            return read(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(f"{text[:80]!r}: {error}") from error
+
+    return checked
+
+
+def one_of(words: Collection[str]) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if text.lower() not in words:
+            raise ValueError(f"expected one of {', '.join(words)}")
+        return text.lower()
+
+    return read
+
+
+def seconds(text: str) -> float:
+    found = re.fullmatch(r"(\d{1,9}\.?\d{0,9}|\.\d{1,9}) ?([smh]?)", text.strip().lower())
+    if not found or not 0.001 <= (value := float(found[1]) * _UNIT_SECONDS[found[2]]) <= 604_800:
+        raise ValueError("expected seconds above 0 and up to a week, such as 30 or 5m")
+    return value
+
+
+def address(text: str) -> tuple[str, int]:
+    found = re.fullmatch(r"(?:(?:\[([0-9a-fA-F:]+)\]|([\w.-]*)):)?(\d{1,5})", text.strip(), re.ASCII)
+    if not found or int(found[3]) > 65535:
+        raise ValueError("expected HOST:PORT, such as :9838 or 127.0.0.1:9838")
+    return found[1] or found[2] or "", int(found[3])
+
+
+def node_name(text: str) -> str:
+    if not is_dns_name(name := text.strip().lower()):  # the kubelet lowers host names too
+        raise ValueError("not a valid Node name")
+    return name

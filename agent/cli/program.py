@@ -1,0 +1,38 @@
+"""How a command ends: an exit code, and one line for a failure."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+
+from agent.errors import Failure
+from presets import PresetsError
+from probes.bus import BusError
+from probes.errors import CaptureError
+from probes.text import printable
+
+
+def run_program(name: str, command: Callable[[], int | None]) -> int:
+    sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    exit_on_sigterm(128 + signal.SIGTERM)
+    try:
+        return command() or 0
+    except (Failure, PresetsError, BusError, CaptureError) as error:
+        note(f"{name}: {error}")
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again
+        return 128 + signal.SIGPIPE
+
+
+def exit_on_sigterm(code: int) -> None:
+    """By exception, so that probe children are killed on the way out."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(code))
+
+
+def note(line: str) -> None:
+    print(printable(line, 2000), file=sys.stderr)

@@ -1,0 +1,48 @@
+"""Waits between tries, random enough that a fleet does not come back in step, and logs a fault once."""
+
+from __future__ import annotations
+
+import logging
+import random
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from agent.kube.errors import ApiError
+
+MAX_SECONDS = 15.0
+PATIENT_TRIES = 4
+Result = TypeVar("Result")
+log = logging.getLogger(__name__)
+
+
+class Backoff:
+    def __init__(self, task: str) -> None:
+        self._task, self._failures = task, 0
+        self._statuses: set[int] = set()
+
+    def failed(self, error: ApiError) -> float:
+        """Seconds to wait."""
+        if error.status not in self._statuses:
+            log.warning("cannot %s, and will keep trying: %s", self._task, error)
+        self._statuses.add(error.status)
+        self._failures = min(self._failures + 1, 10)
+        return error.retry_after + random.uniform(0.1, min(MAX_SECONDS, 2.0 ** (self._failures - 1)))
+
+    def succeeded(self) -> None:
+        if self._failures:
+            log.info("can %s again", self._task)
+        self._failures = 0
+        self._statuses.clear()
+
+
+def patiently(call: Callable[[], Result]) -> Result:
+    """For one-shot commands: tries again after a conflict, or where the server asks us to slow down."""
+    for _ in range(PATIENT_TRIES):
+        try:
+            return call()
+        except ApiError as error:
+            if error.status not in (409, 429):
+                raise
+            time.sleep(error.retry_after + random.uniform(0, 0.3))
+    return call()

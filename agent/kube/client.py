@@ -1,0 +1,136 @@
+"""Requests, paged lists and watches. Objects are read as metadata only, and nothing is retried behind the caller."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import random
+import socket
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import urlencode
+
+import urllib3
+
+from agent import __version__
+from agent.kube.credentials import Credentials, load_credentials
+from agent.kube.errors import ApiError, SilentError
+
+NODES = "/api/v1/nodes"
+PAGE = 250
+CONNECT_SECONDS, REPLY_SECONDS = 5.0, 20.0
+SILENCE_SECONDS = 130.0  # the server sends a bookmark every minute
+MAX_RETRY_AFTER = 120
+_AS = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
+# A peer that vanished without a word is noticed within a minute, and load balancers keep an idle watch.
+_SOCKET_OPTIONS = [
+    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3),
+]
+Json = dict[str, Any]
+Query = Mapping[str, object]
+
+
+class Client:
+    """Every method raises ApiError. It can be shared between threads."""
+
+    def __init__(self, kubeconfig: str | None, credentials: Credentials | None = None) -> None:
+        self._kubeconfig = kubeconfig
+        self._use(credentials or load_credentials(kubeconfig))
+
+    def get(self, path: str) -> Json:
+        return self._call("GET", path, {}, _AS.format(""))
+
+    def patch(self, path: str, patch: Json) -> Json:
+        """A merge patch: unlike server-side apply it cannot create the object."""
+        return self._call("PATCH", path, {"fieldManager": "accelscout"}, _AS.format(""), patch)
+
+    def create(self, path: str, body: Json) -> Json:
+        return self._call("POST", path, {"fieldManager": "accelscout"}, "application/json", body)
+
+    def pages(self, path: str, query: Query | None = None) -> Iterator[tuple[list[Json], str]]:
+        """Each page's metadata, with the version of the whole list."""
+        token = None
+        while token != "":
+            page = self._call("GET", path, {**(query or {}), "limit": PAGE, "continue": token}, _AS.format("List"))
+            if "items" not in page:
+                raise ApiError(0, f"{self._credentials.server} did not answer with a list")
+            token = page["metadata"].get("continue", "")
+            yield [item["metadata"] for item in page["items"] or ()], page["metadata"]["resourceVersion"]
+
+    def watch(
+        self, path: str, query: Query, version: str, silence: float = SILENCE_SECONDS
+    ) -> Iterator[tuple[str, Json]]:
+        """Event types and metadata, until the server ends the watch."""
+        options = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": random.randint(1800, 3600)}
+        with self._open(
+            "GET", path, {**query, **options, "resourceVersion": version}, _AS.format(""), None, silence
+        ) as reply:
+            for line in reply:
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"].get("code", 0), f"watch: {event['object'].get('message')}")
+                yield event["type"], event["object"]["metadata"]
+
+    def _use(self, credentials: Credentials) -> None:
+        options: Json = {
+            "ssl_context": credentials.tls(),
+            "cert_reqs": "CERT_REQUIRED" if credentials.verify else "CERT_NONE",
+            "socket_options": _SOCKET_OPTIONS,
+            "maxsize": 3,
+        }
+        if credentials.server_name:
+            options["server_hostname"] = credentials.server_name
+        if not credentials.verify:
+            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # the kubeconfig asked for it
+        try:
+            proxy = credentials.proxy
+            pool = urllib3.ProxyManager(proxy, **options) if proxy else urllib3.PoolManager(**options)
+        except urllib3.exceptions.HTTPError as error:
+            raise ApiError(0, f"the proxy cannot be used: {error}") from error
+        self._credentials, self._pool = credentials, pool
+
+    def _call(self, method: str, path: str, query: Query, accept: str, body: Json | None = None) -> Json:
+        with self._open(method, path, query, accept, body, REPLY_SECONDS) as reply:
+            document = json.loads(reply.read())
+            return dict(document, metadata=document["metadata"])
+
+    @contextlib.contextmanager
+    def _open(self, method: str, path: str, query: Query, accept: str, body: Json | None, wait: float) -> Iterator[Any]:
+        server, reply = self._credentials.server, None
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Accept": accept, "Content-Type": kind, "User-Agent": f"accelscout/{__version__}"}
+        try:
+            reply = self._pool.request(
+                method,
+                f"{server}{path}?{urlencode({key: value for key, value in query.items() if value})}",
+                body=None if body is None else json.dumps(body),
+                headers=headers | self._credentials.header(),
+                timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=wait),
+                retries=False,
+                preload_content=False,
+            )
+            if reply.status >= 300:
+                raise self._refusal(reply)
+            yield reply
+        except urllib3.exceptions.ReadTimeoutError as error:
+            raise SilentError(0, f"the API server at {server} did not answer in time") from error
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise ApiError(0, f"cannot reach the API server at {server}: {error.__cause__ or error}") from error
+        except (ValueError, LookupError, TypeError) as error:
+            raise ApiError(0, f"{server} did not answer like a Kubernetes API server") from error
+        finally:
+            if reply is not None:
+                reply.close()  # a reply that was read whole has already given its connection back
+
+    def _refusal(self, reply: Any) -> ApiError:
+        message, pause = reply.read(1 << 16).decode(errors="replace"), reply.headers.get("Retry-After", "")
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            message = json.loads(message)["message"]
+        if reply.status == 401 and (fresh := load_credentials(self._kubeconfig)) != self._credentials:
+            self._use(fresh)  # for the caller's next try
+        retry_after = min(int(pause), MAX_RETRY_AFTER) if pause.isdecimal() else 0
+        return ApiError(reply.status, f"the API server answered {reply.status}: {message}", retry_after)
