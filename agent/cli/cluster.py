@@ -21,9 +21,7 @@ CLEANERS = 3
 
 def get(arguments: Namespace) -> None:
     client = Client(arguments.kubeconfig)
-    fleet = patiently(
-        lambda: summarise_fleet((node for page, _ in client.pages(NODES) for node in page), arguments.label_prefix)
-    )
+    fleet = patiently(lambda: summarise_fleet(client.items(NODES), arguments.label_prefix))
     if arguments.output == "json":
         rows = {name: [row._asdict() for row in getattr(fleet, name)] for name in ("families", "not_ready")}
         print_json(fleet._asdict() | rows)
@@ -45,7 +43,7 @@ def cleanup(arguments: Namespace) -> None:
         print(f"Node {arguments.node_name} {'is clean' if done else 'had nothing to remove'}.")
         return
     # Names first: a continue token expires in minutes, and thousands of patches can take longer.
-    names = patiently(lambda: [it["name"] for page, _ in client.pages(NODES) for it in page if _dirty(it, nothing)])
+    names = patiently(lambda: [it["name"] for it in client.items(NODES) if _dirty(it, nothing)])
     errors = []
     with ThreadPoolExecutor(CLEANERS) as pool:
         for number, error in enumerate(pool.map(functools.partial(_try_to_clean, client, nothing), names), 1):

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from agent.keys import DEFAULT_PREFIX, is_dns_name, label_prefix
 from probes.text import printable
 
+VARIABLES = "Each option can also be set as ACCELSCOUT_<FLAG>, with commas between repeated values."
 _SWITCH = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 

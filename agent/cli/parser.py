@@ -6,11 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from agent import __version__
-from agent.cli.flags import Parser, add_kubeconfig, add_prefix, add_service, node_name, one_of, seconds
+from agent.cli.flags import VARIABLES, Parser, add_kubeconfig, add_prefix, add_service, node_name, one_of, seconds
 from agent.compat import PROFILES
 from agent.inventory.exclude import exclude_pattern
-
-_VARIABLES = "Each flag with a long name can also be set as ACCELSCOUT_<FLAG>, with commas between repeated values."
 
 
 def build_parser(only: str | None = None) -> Parser:
@@ -70,7 +68,7 @@ def _discover(commands: Any) -> None:
 def _run(commands: Any) -> None:
     examples = "run --node-name gpu-01 --host-root /host", "run --once --dry-run --node-name gpu-01"
     parser = _command(commands, "run", "run", "keep this machine's Node labelled", *examples)
-    parser.epilog = f"{_VARIABLES}\n\n{parser.epilog}"
+    parser.epilog = f"{VARIABLES}\n\n{parser.epilog}"
     parser.setting("--node-name", "NAME", "this machine's Node (default NODE_NAME)", node_name)
     add_kubeconfig(parser)
     parser.setting("--interval", "SECONDS", "time between scans", seconds, "60")

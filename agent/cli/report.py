@@ -60,7 +60,7 @@ def _row(member: Member) -> tuple[object, ...]:
 def _remarks(inventory: Inventory) -> Iterator[str]:
     for group in inventory.groups:
         if group.meaning.identified and not group.meaning.listed:
-            yield f"{group.meaning.family} is unlisted; `accelscout explain {group.meaning.family}` shows how to size it."
+            yield f"{group.meaning.family} is unlisted: see `accelscout explain {group.meaning.family}`."
     for view in inventory.vendors:
         if cards := view.record.passthrough:
             places = ", ".join(card.address for card in cards)

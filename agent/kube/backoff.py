@@ -36,13 +36,13 @@ class Backoff:
         self._statuses.clear()
 
 
-def patiently(call: Callable[[], Result]) -> Result:
+def patiently(call: Callable[[], Result], after: tuple[int, ...] = (409, 429)) -> Result:
     """For one-shot commands: tries again after a conflict, or where the server asks us to slow down."""
     for _ in range(PATIENT_TRIES):
         try:
             return call()
         except ApiError as error:
-            if error.status not in (409, 429):
+            if error.status not in after:
                 raise
             time.sleep(error.retry_after + random.uniform(0, 0.3))
     return call()

@@ -51,6 +51,10 @@ class Client:
     def create(self, path: str, body: Json) -> Json:
         return self._call("POST", path, {"fieldManager": "accelscout"}, "application/json", body)
 
+    def items(self, path: str) -> Iterator[Json]:
+        """Every object's metadata, a page at a time."""
+        return (item for page, _ in self.pages(path) for item in page)
+
     def pages(self, path: str, query: Query | None = None) -> Iterator[tuple[list[Json], str]]:
         """Each page's metadata, with the version of the whole list."""
         token = None

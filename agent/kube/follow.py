@@ -48,7 +48,8 @@ class Follower:
             stop.wait(pause)
 
     def _list(self) -> Iterator[Json]:
-        for items, self._version in self._client.pages(self._path, self._query):  # noqa: B020
+        for items, version in self._client.pages(self._path, self._query):
+            self._version = version
             yield from items
 
     def _watch(self, stop: threading.Event) -> None:

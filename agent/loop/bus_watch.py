@@ -21,6 +21,7 @@ class BusWatch:
         self._sysfs, self._probes, self._failing = sysfs, probes, False
         self.functions: tuple[PciFunction, ...] = ()
         self._watched: list[str] = []
+        self._signature: object = None
         self._read()
 
     def poll(self, thoroughly: bool = False) -> bool:

@@ -1,0 +1,20 @@
+# For amd64 and arm64. The base needs Python 3.11 or later and glibc, because the host's NVML is loaded into it.
+ARG BASE_IMAGE=python:3.12-slim-bookworm
+
+FROM ${BASE_IMAGE} AS build
+WORKDIR /src
+COPY requirements.txt ./
+RUN python3 -m venv /opt/accelscout && /opt/accelscout/bin/pip install --no-cache-dir -r requirements.txt
+COPY . ./
+RUN /opt/accelscout/bin/pip install --no-cache-dir --no-deps . \
+    && /opt/accelscout/bin/pip uninstall --yes pip setuptools
+
+FROM ${BASE_IMAGE}
+# The root is read-only in a pod, and some bases ship no bytecode: every probe child would compile the library again.
+RUN python3 -m compileall -q -x '/(test|tests|lib2to3|site-packages)/' "$(python3 -c 'import os; print(os.path.dirname(os.__file__))')"
+COPY --from=build /opt/accelscout /opt/accelscout
+ENV PATH=/opt/accelscout/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+USER 65532:65532
+EXPOSE 9838
+ENTRYPOINT ["accelscout"]
+CMD ["run"]

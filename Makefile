@@ -1,0 +1,62 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+# etcd, the Kubernetes control plane, kubectl, Helm and Prometheus: yours, or those that `make test` installs.
+export KUBEBUILDER_ASSETS ?= $(CURDIR)/.tools/bin
+
+.PHONY: demo test lint tools manifest bench bench-scale image-test test-lowest fuzz
+
+demo: $(VENV)/.installed  ## Replay a synthetic mixed node through the real probes
+	@$(BIN)/accelscout discover --replay examples/mixed-node.json
+	@echo
+	@$(BIN)/accelscout discover --replay examples/mixed-node.json -o labels
+
+test: $(VENV)/.developer tools
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(PYTEST_FLAGS)
+
+lint: $(VENV)/.developer
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+tools:
+	@sh scripts/install-tools.sh
+
+manifest: tools  ## Render the chart's defaults into the plain manifest
+	PATH="$(KUBEBUILDER_ASSETS):$$PATH" sh scripts/render-manifest.sh > manifests/accelscout.yaml.new
+	mv manifests/accelscout.yaml.new manifests/accelscout.yaml
+
+bench: $(VENV)/.developer .venv-peer/.installed tools  ## Speed and memory, beside gpustack-runtime
+	$(BIN)/python -m benchmarks.node .venv-peer/bin/gpustack-runtime
+
+bench-scale: $(VENV)/.developer tools  ## 1,000 agents, and 5,000 Nodes, on one API server
+	$(BIN)/python -m benchmarks.fleet
+	$(BIN)/python -m benchmarks.readers
+
+image-test: $(VENV)/.developer tools  ## Build the image with buildah, and run it as the DaemonSet would. Needs root
+	$(BIN)/python -m pytest tests/image/check_image.py
+
+test-lowest: tools  ## The tests, on the oldest dependencies that pyproject.toml allows
+	$(PYTHON) -m venv .venv-lowest
+	sed -n '/^dependencies/,/^]/s/ *"\([a-z0-9-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > .venv-lowest/pins.txt
+	.venv-lowest/bin/pip install -q -c .venv-lowest/pins.txt -e '.[test]'
+	.venv-lowest/bin/python -m pytest -n 2 --dist loadfile
+
+fuzz: $(VENV)/.developer  ## Fuzz every parser for SECONDS each
+	$(BIN)/pip install -q atheris
+	$(BIN)/python -m tests.fuzz.run $(or $(SECONDS),30)
+
+$(VENV)/.installed: pyproject.toml requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q --disable-pip-version-check -c requirements.txt -e .
+	@touch $@
+
+$(VENV)/.developer: $(VENV)/.installed
+	$(BIN)/pip install -q --disable-pip-version-check -c requirements.txt -e '.[test,lint]'
+	@touch $@
+
+.venv-peer/.installed:
+	$(PYTHON) -m venv .venv-peer
+	.venv-peer/bin/pip install -q --disable-pip-version-check gpustack-runtime==0.2.6
+	@touch $@

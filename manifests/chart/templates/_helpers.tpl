@@ -1,0 +1,68 @@
+{{- define "accelscout.name" -}}
+{{ .Values.fullnameOverride | default "accelscout" }}
+{{- end }}
+
+{{- define "accelscout.serviceAccount" -}}
+{{ .Values.serviceAccount.name | default (include "accelscout.name" .) }}
+{{- end }}
+
+{{/* Takes the root context and a component. */}}
+{{- define "accelscout.selector" -}}
+app.kubernetes.io/name: accelscout
+app.kubernetes.io/instance: {{ (first .).Release.Name }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "accelscout.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{- define "accelscout.unprivileged" -}}
+runAsNonRoot: true
+runAsUser: 65532
+runAsGroup: 65532
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "accelscout.probes" -}}
+livenessProbe:
+  httpGet: {path: /healthz, port: metrics}
+  initialDelaySeconds: 15
+  periodSeconds: 30
+  timeoutSeconds: 10
+readinessProbe:
+  httpGet: {path: /readyz, port: metrics}
+  periodSeconds: 15
+  timeoutSeconds: 10
+{{- end }}
+
+{{/* Takes a dict, and gives those of its entries that are set. */}}
+{{- define "accelscout.ifSet" -}}
+{{- $set := dict }}
+{{- range $key, $value := . }}{{ if $value }}{{ $_ := set $set $key $value }}{{ end }}{{ end }}
+{{- if $set }}{{ toYaml $set }}{{ end }}
+{{- end }}
+
+{{/* A ClusterRole and its binding. Takes name, account, namespace, rules and annotations. */}}
+{{- define "accelscout.grant" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "accelscout.ifSet" (pick . "name" "annotations") | nindent 2 }}
+rules:
+  {{- range .rules }}
+  - {{ . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "accelscout.ifSet" (pick . "name" "annotations") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ .name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ .account }}, namespace: {{ .namespace | quote }}}
+{{- end }}

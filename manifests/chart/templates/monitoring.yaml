@@ -1,0 +1,36 @@
+{{- $metadata := dict "name" (include "accelscout.name" .) "namespace" .Release.Namespace }}
+{{- if .Values.podMonitor.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  {{- include "accelscout.ifSet" (merge (pick .Values.podMonitor "labels") $metadata) | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: accelscout
+      app.kubernetes.io/instance: {{ .Release.Name }}
+  podMetricsEndpoints:
+    - port: metrics
+      interval: {{ .Values.podMonitor.interval }}
+      relabelings:
+        - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
+{{- end }}
+{{- if .Values.prometheusRule.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "accelscout.ifSet" (merge (pick .Values.prometheusRule "labels") $metadata) | nindent 2 }}
+spec:
+  {{- .Files.Get "monitoring/alerts.yaml" | nindent 2 }}
+{{- end }}
+{{- if .Values.dashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "accelscout.ifSet" (merge (dict "name" (printf "%s-dashboard" $metadata.name)) (pick .Values.dashboard "labels") $metadata) | nindent 2 }}
+data:
+  accelscout.json: {{ .Files.Get "monitoring/dashboard.json" | quote }}
+{{- end }}

@@ -1,0 +1,12 @@
+{{- $account := include "accelscout.serviceAccount" . }}
+{{- if .Values.serviceAccount.create }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "accelscout.ifSet" (dict "name" $account "namespace" .Release.Namespace "annotations" .Values.serviceAccount.annotations) | nindent 2 }}
+{{- end }}
+{{- if and .Values.rbac.create (not .Values.featuresFile.enabled) }}
+{{- $rules := list `{apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}` `{apiGroups: [""], resources: [events], verbs: [create]}` }}
+---
+{{ include "accelscout.grant" (dict "name" (include "accelscout.name" .) "account" $account "namespace" .Release.Namespace "rules" $rules) }}
+{{- end }}
