@@ -1,0 +1,1 @@
+"""Stand-in machines and real servers, for the tests and the benchmarks."""
