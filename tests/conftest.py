@@ -65,4 +65,6 @@ def start(machine):
 
 @pytest.fixture
 def agent(start, cluster, node):
-    return lambda *flags, kubeconfig=cluster.agent: start("run", "--node-name", node, "--kubeconfig", kubeconfig, *flags)
+    return lambda *flags, kubeconfig=cluster.agent: start(
+        "run", "--node-name", node, "--kubeconfig", kubeconfig, *flags
+    )

@@ -8,7 +8,9 @@ import pytest
 from tests.support.machine import FIXTURES
 
 
-@pytest.mark.parametrize("folder", sorted(path.parent for path in FIXTURES.glob("*/capture.json")), ids=lambda it: it.name)
+@pytest.mark.parametrize(
+    "folder", sorted(path.parent for path in FIXTURES.glob("*/capture.json")), ids=lambda it: it.name
+)
 def test_capture_gives_its_labels(machine, folder):
     done = machine.run("discover", "--replay", folder / "capture.json", "-o", "labels", code=None)
     assert done.stdout == (folder / "labels.txt").read_text()

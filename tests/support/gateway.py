@@ -14,7 +14,9 @@ class Gateway(ThreadingHTTPServer):
     def __init__(self, cluster):
         super().__init__(("127.0.0.1", 0), _Relay)
         self.cluster, self.faults, self.closing = cluster, {"PATCH": [], "WATCH": [], "GET": []}, threading.Event()
-        self.kubeconfig = cluster.kubeconfig("gateway", {"token": "agent-token"}, f"http://127.0.0.1:{self.server_port}")
+        self.kubeconfig = cluster.kubeconfig(
+            "gateway", {"token": "agent-token"}, f"http://127.0.0.1:{self.server_port}"
+        )
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def __exit__(self, *_):
@@ -48,7 +50,11 @@ class _Relay(BaseHTTPRequestHandler):
 
     def reply(self, status, chunks):
         self.send_response(status)
-        for header in (("Transfer-Encoding", "chunked"), ("Connection", "close"), *[("Retry-After", "1")] * (status == 429)):
+        for header in (
+            ("Transfer-Encoding", "chunked"),
+            ("Connection", "close"),
+            *[("Retry-After", "1")] * (status == 429),
+        ):
             self.send_header(*header)
         self.end_headers()
         for chunk in chunks:

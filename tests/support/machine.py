@@ -42,7 +42,9 @@ class Machine:
     @property
     def env(self):
         """Nothing of the developer's own cluster or settings reaches a command."""
-        kept = {key: value for key, value in os.environ.items() if not key.startswith(("ACCELSCOUT_", "KUBE", "NODE_NAME"))}
+        kept = {
+            key: value for key, value in os.environ.items() if not key.startswith(("ACCELSCOUT_", "KUBE", "NODE_NAME"))
+        }
         return kept | {
             "PATH": f"{self.tools}:{SCRIPTS}:/usr/bin:/bin",
             "LD_LIBRARY_PATH": str(self.libraries),
@@ -53,7 +55,12 @@ class Machine:
     def plug(self, address, pci_id, pci_class="120000", driver=None, parent=None, **files):
         folder = self.sysfs / "devices" / address
         vendor, device = pci_id.split(":")
-        for name, text in {"vendor": f"0x{vendor}", "device": f"0x{device}", "class": f"0x{pci_class}", **files}.items():
+        for name, text in {
+            "vendor": f"0x{vendor}",
+            "device": f"0x{device}",
+            "class": f"0x{pci_class}",
+            **files,
+        }.items():
             replace_file(folder / name, f"{text}\n")
         self.bind(address, driver)
         if parent:

@@ -1,0 +1,88 @@
+"""Real child processes that misbehave."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.machine import H100, compile_c, expect
+from tests.support.processes import eventually, is_running
+
+
+@pytest.mark.parametrize(
+    ("script", "cause", "said"),
+    [
+        ("exec sleep 60", "timeout", "`npu-smi info` timed out"),
+        ("exec yes", "limit-exceeded", "limit of 8 MiB"),
+        ("kill -SEGV $$", "crash", "signal 11"),
+        ("echo 'ret is -8020'; exit 172", "tool-error", "exited 172: ret is -8020"),
+        ("echo 'dcmi init failed'", "unrecognised-output", "dcmi init failed"),
+        ("true", "tool-error", "it printed nothing"),
+        (r"printf '\377\376\033]0;title\007 error'", "unrecognised-output", "error"),
+    ],
+)
+def test_a_broken_tool_is_a_failure_with_its_cause(machine, script, cause, said):
+    machine.become("synthetic-ascend-910b3")
+    machine.tool("npu-smi", script)
+    found = machine.json("discover", "--probe-timeout=3", code=1)
+    (failure,) = [probe for probe in found["probes"] if probe["status"] == "failed"]
+    assert (failure["cause"], found["state"], len(found["devices"])) == (cause, "unverified", 4)
+    assert said in failure["error"]
+    assert failure["error"].isprintable()
+
+
+def test_nothing_that_a_hung_tool_started_outlives_the_scan(machine):
+    machine.become("synthetic-ascend-910b3")
+    machine.tool("npu-smi", f"trap '' TERM; sleep 60 & echo $! > {machine.root}/pid; wait")
+    machine.run("discover", "--probe-timeout=2", code=1)
+    eventually(lambda: not is_running(int((machine.root / "pid").read_text())))
+
+
+def test_vendors_run_side_by_side(machine):
+    """Each tool answers only once the other has started."""
+    machine.become("synthetic-ascend-950-no-pci")
+    machine.become("synthetic-cambricon-mlu370")
+    for tool, other in (("npu-smi", "cnmon"), ("cnmon", "npu-smi")):
+        wait = f"touch {machine.root}/{tool}; until [ -e {machine.root}/{other} ]; do sleep 0.05; done"
+        machine.tool(tool, f"{wait}\n{(machine.tools / tool).read_text()}")
+    expect(machine.labels(), {"count": "5", "state": "ready"})
+
+
+def test_follow_up_queries_that_hang_cost_no_reading(machine):
+    machine.become("synthetic-ascend-910b3")
+    machine.tool("npu-smi", f'[ "$2" ] && exec sleep 60\n{(machine.tools / "npu-smi").read_text()}')
+    expect(machine.labels("--probe-timeout=3"), {"count": "4", "state": "ready"})
+
+
+def test_the_query_that_decides_the_family_fails_the_probe(machine):
+    machine.become("synthetic-ascend-a3")
+    machine.tool("npu-smi", f'[ "$2" ] && exit 1\n{(machine.tools / "npu-smi").read_text()}')
+    expect(machine.labels(code=1), {"family": "ascend-unknown", "series.ascend-910c": "true"})
+
+
+def test_an_absent_vendor_costs_no_process_and_no_import(machine):
+    watch = "sys.addaudithook(lambda event, _: event == 'subprocess.Popen' and print('process', file=sys.stderr))"
+    heavy = "('probes.vendors', 'kubernetes', 'urllib3', 'prometheus_client', 'rich')"
+    tell = f"print([name for name in sys.modules if name.startswith({heavy})], file=sys.stderr)"
+    program = f"import sys; {watch}; from agent.cli import main; main(['discover', '-o', 'json']); {tell}"
+    (empty := machine.root / "empty").mkdir()
+    env = machine.env | {"ACCELSCOUT_HOST_ROOT": str(empty)}
+    assert subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True).stderr == "[]\n"
+
+
+def test_a_hosts_tool_runs_inside_its_root(machine):
+    machine.become("synthetic-iluvatar-bi-v150")
+    (machine.tools / "ixsmi").unlink()
+    (folder := machine.root / "usr/local/corex-4.2/bin").mkdir(parents=True)
+    (machine.root / "usr/local/corex").symlink_to("/usr/local/corex-4.2")
+    copy = 'FILE *f = fopen("/output/ixsmi-0", "r"); int c; while (f && (c = fgetc(f)) != EOF) putchar(c);'
+    (source := machine.root / "tool.c").write_text(f"#include <stdio.h>\nint main(void) {{ {copy} return 0; }}")
+    compile_c("-static", "-o", folder / "ixsmi", source)
+    found = machine.json("discover", "--host-root", machine.root, code=None)
+    assert found["reason"] == (None if os.geteuid() == 0 else "iluvatar: no-permission")
+
+
+def test_more_devices_than_the_limit(machine):
+    machine.nvidia([H100] * 1025)
+    assert "past the limit of 1,024" in machine.refusal("discover", "-o", "labels")
