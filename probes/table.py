@@ -68,6 +68,7 @@ def read_table(output: str, title: str) -> list[Record]:
     blocks = _blocks(output)
     for rows, _ in blocks:
         if any(re.search(title, cell) for row in rows[:MAX_HEADER_LINES] for cell in row):
+            _refuse_stray(rows)
             return _records(rows[:MAX_HEADER_LINES], blocks)
     raise unrecognised("no device table", output)
 
@@ -125,8 +126,17 @@ def _records(header: list[list[str]], blocks: Iterator[tuple[list[list[str]], st
             chunk = rows[start : start + len(header)]
             if any(_NEXT_TABLE.search(cell) for cell in chunk[0]):
                 return records
-            if start == 0 or any(chunk[0][:1]):  # else a spare line that the header does not describe
+            if start == 0 or any(chunk[0][:1]):
                 records.append(Record(header, chunk, rule))
+            else:  # spare lines that the header does not describe
+                _refuse_stray(chunk)
             if len(records) > MAX_DEVICES:
                 raise ProbeError(Cause.LIMIT, f"the table is past the limit of {MAX_DEVICES:,} devices a node")
     return records
+
+
+def _refuse_stray(rows: list[list[str]]) -> None:
+    """A device's row where none should be means that a rule was lost, and skipping it would lose the device."""
+    for row in rows:
+        if any(pci_address(cell) or re.fullmatch(r"N/?A", cell) for cell in row) and _USAGE.search(" ".join(row)):
+            raise unrecognised("a device's row is out of place", " | ".join(row))

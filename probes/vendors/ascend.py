@@ -27,7 +27,7 @@ def parse_info(output: str) -> Reading:
     reading = listed((device.slot, device) for device in (_device(record, driver) for record in records))
     # The bus shows that a table was cut short, except for chips with no address or with a shared one.
     last = reading.devices[-1]
-    if (not last.pci or last.name == "310P3") and "=" not in records[-1].rule_below:
+    if (not last.pci or last.name == "310P3") and not re.search(r"=[+|]$", records[-1].rule_below):
         raise records[-1].damaged("closing rule")
     return reading
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from probes import Device, Host, PciFunction, Reading, Tool
+from probes.errors import unrecognised
 from probes.table import Record, listed, read_smi, read_table
-from probes.text import driver_version
+from probes.text import driver_version, lines
 
 XPU_SMI = Tool(
     "xpu-smi",
@@ -22,8 +23,10 @@ def read(host: Host, cards: Sequence[PciFunction]) -> Reading:
 def parse(output: str) -> Reading:
     if "PCI Addr" not in output:
         return read_smi("kunlun", output)
-    driver = driver_version(output)
-    return listed(_legacy_device(record, driver) for record in read_table(output, "PCI Addr"))
+    driver, records = driver_version(output), read_table(output, "PCI Addr")
+    if sum("/dev/xpu" in line and line.startswith("|") for line in lines(output)) > len(records):
+        raise unrecognised("a device's row is outside the table", output)
+    return listed(_legacy_device(record, driver) for record in records)
 
 
 def _legacy_device(record: Record, driver: str | None) -> tuple[str, Device]:

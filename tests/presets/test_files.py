@@ -72,7 +72,8 @@ FAULTS = {
     "a: &a [*a]": "has no anchor",
     b"families: {}  # caf\xe9\n": "not UTF-8",
     BOMB: "past the limit of 200,000 values",
-    "[" * 500_000: "past the limit of 12 levels",
+    "[" * 100: "past the limit of 12 levels",
+    "[" * 500_000: "line 1: ",
     "#" * (1 << 20) + "\n": "past the limit of 1 MiB",
 }
 

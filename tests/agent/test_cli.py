@@ -1,0 +1,87 @@
+import socket
+
+import pytest
+import yaml
+
+from tests.support.machine import H20, H100, T4
+
+
+def test_the_table_says_what_is_there_and_what_to_try(machine):
+    machine.nvidia([H100, H20])
+    machine.plug("0000:05:00.0", "cabc:0370")
+    lines = [" ".join(line.split()) for line in machine.run("discover", code=1).stdout.splitlines()]
+    assert "nvidia NVIDIA H100 80GB HBM3 nvidia-h100 xlarge 81559 MiB 0000:80:00.0 580.65.06 ok" in lines
+    assert "3 devices; the node is unverified (cambricon: tool-not-found)." in lines
+    assert "nvidia-h20 is unlisted: see `accelscout explain nvidia-h20`." in lines
+    assert lines[-2] == "cambricon: cnmon is not on PATH or in its usual folders"
+    assert lines[-1].startswith("try: install the vendor's tool")
+
+
+def test_a_name_stays_text_and_a_pipe_gets_no_colour(machine):
+    machine.nvidia([T4 | {"name": "[red]X[/] \x1b[2J :smile: 显卡"}])
+    shown = machine.run("discover", PYTHONIOENCODING="ascii", TERM="xterm-256color").stdout
+    assert "[red]X[/]  [2J :smile: \\u663e\\u5361" in shown
+    assert "\x1b" not in shown
+
+
+def test_the_formats_agree(machine):
+    machine.nvidia([T4])
+    document = machine.json("discover", "--label-prefix=Example.com/")
+    assert yaml.safe_load(machine.run("discover", "-o", "yaml", "--label-prefix=example.com").stdout) == document
+    lines = machine.run("discover", "-o", "labels", ACCELSCOUT_LABEL_PREFIX="example.com").stdout.split()
+    assert dict(line.split("=") for line in lines) == document["labels"]
+    assert document["labels"]["example.com/count"] == "1"
+
+
+def test_a_flag_replaces_its_variable(machine):
+    machine.nvidia([H100, T4])
+    assert machine.labels("--exclude=nvidia-t4", ACCELSCOUT_EXCLUDE="nvidia-h100")["family"] == "nvidia-h100"
+
+
+@pytest.mark.parametrize(
+    ("words", "variables", "fault"),
+    [
+        ("run", {}, "give --node-name"),
+        ("run --node-name a/b", {}, "not a valid Node name"),
+        ("run --interval 0", {}, "expected seconds above 0"),
+        ("run", {"ACCELSCOUT_PROBE_TIMEOUT": "nan"}, "ACCELSCOUT_PROBE_TIMEOUT: 'nan'"),
+        ("run", {"ACCELSCOUT_ONCE": "maybe"}, "ACCELSCOUT_ONCE: 'maybe'"),
+        ("run --listen :99999", {}, "expected HOST:PORT"),
+        ("discover --compat nfd", {}, "expected one of moai, moai-2026, gfd, gpustack"),
+        ("discover --compat moai --compat moai-2026", {}, "choose one"),
+        ("discover --exclude t400", {}, "expected a family"),
+        ("discover --label-prefix node.kubernetes.io", {}, "reserves"),
+        ("cleanup", {}, "--node-name --all"),
+        ("frobnicate", {}, "invalid choice"),
+    ],
+)
+def test_wrong_usage_is_one_line_and_exit_2(machine, words, variables, fault):
+    assert fault in machine.refusal(*words.split(), code=2, **variables)
+
+
+@pytest.mark.parametrize(
+    ("words", "fault"),
+    [
+        ("discover --host-root /no/such", "is not a folder"),
+        ("discover --presets /no/such", "/no/such: cannot be read"),
+        ("capture /no/such/file", "cannot write /no/such/file"),
+        ("get", "cannot load the kubeconfig"),
+        ("explain --vendor nvida H100", "did you mean nvidia?"),
+    ],
+)
+def test_a_failure_is_one_line_and_exit_1(machine, words, fault):
+    assert fault in machine.refusal(*words.split())
+
+
+def test_a_port_in_use(machine):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        place = f"127.0.0.1:{taken.getsockname()[1]}"
+        line = machine.refusal("run", "--features-file", machine.root / "features", "--listen", place)
+    assert line == f"accelscout: cannot listen on {place}: Address already in use"
+
+
+@pytest.mark.parametrize(
+    "command", ["", "discover", "run", "get", "cleanup", "capture", "explain", "presets", "size", "vnpu plan"]
+)
+def test_help_has_examples(machine, command):
+    assert f"examples:\n  accelscout {command}" in machine.run(*command.split(), "--help").stdout

@@ -1,0 +1,32 @@
+from datetime import UTC, datetime
+
+from tests.support.machine import H100, expect, short
+from tests.support.processes import eventually
+
+
+def read(path):
+    return short(dict(line.split("=") for line in path.read_text().splitlines() if not line.startswith("#")))
+
+
+def test_the_file_is_as_nfd_wants_it(machine, tmp_path):
+    machine.nvidia([H100])
+    machine.run("run", "--once", "--features-file", path := tmp_path / "accelscout")
+    directive, _, expiry = path.read_text().splitlines()[0].partition("=")
+    assert (directive, path.stat().st_mode & 0o777) == ("# +expiry-time", 0o644)
+    assert datetime.fromisoformat(expiry) > datetime.now(UTC)
+    assert read(path) == machine.labels()
+
+
+def test_the_file_outlives_the_agent_and_carries_the_last_good_reading(machine, start, tmp_path):
+    machine.nvidia([H100])
+    assert start("run", "--features-file", path := tmp_path / "accelscout").ready().stop() == 0
+    machine.nvidia([H100], init="!18")
+    start("run", "--features-file", path, "--interval=0.5")
+    eventually(lambda: read(path)["state"] != "ready")
+    expect(read(path), {"state": "stale", "memory-mib": "81559"})
+    path.unlink()
+    eventually(path.exists)
+
+
+def test_a_folder_that_is_missing(machine, tmp_path):
+    assert "its folder must exist" in machine.refusal("run", "--once", "--features-file", tmp_path / "no/file")

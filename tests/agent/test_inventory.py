@@ -1,0 +1,172 @@
+"""States, last good readings and the annotation, as pure functions of what the probes found."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent.compat import ANY_KEY, compat_labels
+from agent.inventory.annotation import encode, recover
+from agent.inventory.ledger import Ledger
+from agent.keys import OWNED
+from agent.labels import own_labels
+from agent.survey import Settings, replay
+from presets import load_presets
+from probes import Cause, Device, Partition
+from tests.support.findings import failed, found, gpu
+from tests.support.machine import FIXTURES, PROJECT, expect
+
+SCHEMA = json.loads((PROJECT / "docs/inventory.schema.json").read_text())
+TWO = [gpu(0), gpu(1)]
+
+
+def after(presets, *findings, stored=None, excludes=(), confirmed=True):
+    ledger = Ledger(presets, excludes)
+    ledger.recover(recover(stored))
+    for finding in findings:
+        ledger.take(finding, confirmed=confirmed)
+    return ledger.snapshot().inventory
+
+
+def test_one_failure_changes_nothing_and_a_second_only_the_state(presets):
+    good = after(presets, found(TWO))
+    assert after(presets, found(TWO), failed(TWO), confirmed=False) == good
+    stale = after(presets, found(TWO), failed(TWO))
+    assert own_labels(stale) == own_labels(good) | {"state": "stale", "vendor.nvidia.state": "stale"}
+    assert stale.reason == "nvidia: timeout"
+
+
+@pytest.mark.parametrize("now", [[gpu(0)], [gpu(0), gpu(2)], [gpu(0), gpu(1, pci_id="10de:2331")]])
+def test_a_last_good_reading_is_dropped_when_the_cards_change(presets, now):
+    expect(own_labels(after(presets, found(TWO), failed(now))), {"state": "unverified", "memory-mib": None})
+
+
+def test_pci_ids_alone_never_become_a_last_good_reading(presets):
+    stored = encode(after(presets, failed(TWO)))
+    assert after(presets, failed(TWO), stored=stored).state == "unverified"
+
+
+def test_a_recovered_reading_is_resolved_with_todays_presets(presets):
+    h20 = [gpu(0, name="NVIDIA H20", pci_id="10de:2329")]
+    stored, today = encode(after(presets, found(h20))), load_presets(str(PROJECT / "examples/presets.yaml"))
+    expect(own_labels(after(today, failed(h20), stored=stored)), {"state": "stale", "tier": "large"})
+
+
+def test_recovery_after_the_first_scan_gives_the_same(presets):
+    stored, late = encode(after(presets, found(TWO))), Ledger(presets)
+    late.take(failed(TWO))
+    late.recover(recover(stored))
+    assert late.snapshot().inventory == after(presets, failed(TWO), stored=stored)
+
+
+def test_an_excluded_device_is_still_in_the_last_good_reading(presets):
+    stored = encode(after(presets, found(TWO), excludes=[TWO[0].pci]))
+    assert len(json.loads(stored)["devices"]) == 1
+    expect(own_labels(after(presets, failed(TWO), stored=stored)), {"state": "stale", "count": "2"})
+
+
+def test_a_failure_with_no_card_is_absence_unless_the_devices_had_no_address(presets):
+    assert own_labels(after(presets, found(TWO), failed([])))["present"] == "false"
+    assert after(presets, found([gpu(0, pci=None)], on_bus=[]), failed([])).state == "stale"
+
+
+def test_past_a_limit_the_last_good_labels_stay(presets):
+    flood = failed([gpu(n) for n in range(1025)], Cause.LIMIT)
+    expect(own_labels(after(presets, found(TWO), flood)), {"state": "stale", "count": "2"})
+
+
+def test_a_failed_optional_query_keeps_its_last_value(presets):
+    split = gpu(0, partitions=(Partition("1g.10gb"),) * 7, health="failed")
+    unread = gpu(0, health="unknown", unread=("health", "partitions"))
+    before = after(presets, found([split]))
+    assert encode(after(presets, found([unread]), stored=encode(before))) == encode(before)
+    assert "partition.1g.10gb" not in own_labels(after(presets, found([split]), found([gpu(0)])))
+
+
+def test_a_card_that_leaves_its_driver_keeps_the_family_that_only_its_name_gave(presets):
+    odd = gpu(1, name="Quadro RTX 6000", pci_id="10de:1e30", memory_mib=23040)
+    lost = found([gpu(0)], on_bus=[gpu(0), odd])
+    first = after(presets, found([gpu(0), odd]), lost)
+    wanted = {"family.nvidia-rtx-6000": "true", "family.nvidia-rtx-6000.count": "0", "count": "1", "state": "degraded"}
+    expect(own_labels(first), wanted | {"family.nvidia-rtx-6000.memory-mib": "23040"})
+    assert encode(after(presets, lost, stored=encode(first))) == encode(first)
+
+
+def test_a_dead_card_of_unknown_model_does_not_make_the_node_mixed(presets):
+    labels = own_labels(after(presets, found(TWO, on_bus=[*TWO, gpu(2, pci_id="10de:ffff")])))
+    expect(labels, {"state": "degraded", "family": "nvidia-h100", "unit-cpu": "12"})
+
+
+def test_memory_is_never_overstated(presets):
+    assert own_labels(after(presets, found([gpu(0), gpu(1, memory_mib=40000)])))["memory-mib"] == "40000"
+    assert "memory-mib" not in own_labels(after(presets, found([gpu(0), gpu(1, memory_mib=None)])))
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/capture.json")), ids=lambda path: path.parent.name)
+def test_annotations_follow_the_schema_and_recover_whole(path):
+    inventory = replay(Settings(), str(path)).snapshot.inventory
+    jsonschema.validate(json.loads(encode(inventory)), SCHEMA)
+    assert recover(encode(inventory)) == [view.record for view in inventory.vendors]
+
+
+def test_a_stored_schema_1_annotation_opens(presets):
+    stored = (FIXTURES / "inventory-schema-1.json").read_text()
+    wanted = {"state": "stale", "count": "2", "memory-mib": "81559", "partition.3g.40gb": "2"}
+    expect(own_labels(after(presets, failed(TWO), stored=stored)), wanted)
+
+
+@pytest.mark.parametrize(
+    ("count", "names", "detail"),
+    [(160, 1, None), (1024, 1, "folded"), (600, 600, "groups"), (1024, 1024, "some-groups")],
+)
+def test_the_annotation_drops_detail_before_groups(presets, count, names, detail):
+    text = encode(after(presets, found([gpu(n, name=f"Future Card {n % names}") for n in range(count)])))
+    jsonschema.validate(document := json.loads(text), SCHEMA)
+    assert (len(text) < 128 << 10, document.get("detail")) == (True, detail)
+    assert (len(document["groups"]) == names) == (detail != "some-groups")
+    assert sum(len(record.devices) for record in recover(text)) == (count if names == 1 else 0)
+
+
+JUNK = st.recursive(
+    st.none() | st.integers() | st.text(max_size=5),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(max_size=3), inner),
+    max_leaves=4,
+)
+
+
+@given(data=st.data())
+def test_a_damaged_annotation_never_breaks_a_scan(presets, data):
+    document = json.loads((FIXTURES / "inventory-schema-1.json").read_text())
+    vendor = document["vendors"]["nvidia"]
+    part = data.draw(st.sampled_from([document, document["devices"][0], vendor, vendor["cards"]]))
+    part[data.draw(st.sampled_from(sorted(part)))] = data.draw(JUNK)
+    inventory = after(presets, failed(TWO), stored=json.dumps(document))
+    expect(own_labels(inventory), {"present": "true"})
+    jsonschema.validate(json.loads(encode(inventory)), SCHEMA)
+
+
+TEXT = st.text(max_size=90)
+DEVICES = st.builds(
+    Device,
+    vendor=st.just("nvidia"),
+    name=st.none() | TEXT,
+    driver=st.none() | TEXT,
+    memory_mib=st.none() | st.integers(1, 1 << 20),
+    partitions=st.lists(st.builds(Partition, TEXT), max_size=2).map(tuple),
+)
+LABEL = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
+
+
+@given(devices=st.lists(DEVICES, min_size=1, max_size=4), chance=st.randoms())
+def test_any_devices_in_any_order_give_the_same_valid_labels(presets, devices, chance):
+    inventory = after(presets, found(devices, on_bus=[]))
+    own, compat = own_labels(inventory), compat_labels(inventory, ["gfd", "gpustack", "moai"])
+    assert all(re.fullmatch(OWNED, key) for key in own)
+    assert all(re.fullmatch(ANY_KEY, key) for key in compat)
+    for key, value in (own | compat).items():
+        assert re.fullmatch(LABEL, key.rpartition("/")[2])
+        assert re.fullmatch(LABEL, value)
+    assert after(presets, found(chance.sample(devices, len(devices)), on_bus=[])) == inventory

@@ -1,0 +1,139 @@
+"""The running agent, on a real API server. Its interval is a minute unless a test says otherwise."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.machine import H100, T4, expect, picked
+from tests.support.processes import eventually
+
+READY = {"state": "ready", "family": "nvidia-h100", "count": "2"}
+
+
+@pytest.fixture
+def until(cluster, node):
+    return lambda wanted: eventually(lambda: picked(cluster.labels(node), wanted) == wanted)
+
+
+def scans(machine, count):
+    """Waits for that many more."""
+    goal = len(machine.nvml_callers()) + count
+    eventually(lambda: len(machine.nvml_callers()) >= goal)
+
+
+def test_one_patch_then_silence_even_across_a_restart(machine, cluster, node, agent):
+    machine.nvidia([H100] * 2)
+    seen, running = len(cluster.audit()), agent("--interval=0.3", "--compat=gfd", "--log-format=json").ready()
+    scans(machine, 5)
+    assert "libnvidia-ml" not in Path(f"/proc/{running.process.pid}/maps").read_text()
+    assert running.stop() == 0
+    agent("--interval=0.3", "--compat=gfd").ready()
+    scans(machine, 3)
+    requests = cluster.audit()[seen:]
+    assert sorted(request["verb"] for request in requests) == ["list", "list", "patch", "watch", "watch"]
+    assert {request["objectRef"]["name"] for request in requests} == {node}
+    assert [json.loads(line)["message"].split()[0] for line in running.log.splitlines()] == ["accelscout", "patched"]
+
+
+def test_drift_and_a_new_registration_are_repaired(machine, cluster, node, agent, until):
+    machine.nvidia([H100] * 2)
+    running = agent().ready()
+    good = cluster.metadata(node)
+    edits = {"accelscout.io/state": "degraded", "accelscout.io/count": None, "accelscout.io/family.amd-x": "true"}
+    cluster.edit(node, labels=edits, annotations={"accelscout.io/inventory": "{damaged"})
+    until(READY | {"family.amd-x": None})
+    assert cluster.metadata(node)["annotations"] == good["annotations"]
+    cluster.kubectl("delete", "node", node)
+    eventually(lambda: running.status("/readyz") == 503)
+    cluster.add_node(node)
+    until(READY)
+    assert cluster.events(node) == []
+
+
+def test_the_labels_follow_the_bus(machine, agent, until):
+    machine.nvidia([H100] * 2)
+    agent().ready()
+    machine.bind("0000:80:00.0", "vfio-pci")
+    machine.nvidia([T4])
+    until({"family": "nvidia-t4", "state": "ready", "family.nvidia-h100": None})
+    machine.bind("0000:80:00.0", None)
+    until({"family": "nvidia-t4", "state": "stale"})
+    machine.nvidia([], init="!9")
+    until({"present": "false", "state": "ready", "family": None})
+
+
+def test_the_bus_speaks_while_the_probe_of_new_cards_hangs(machine, agent, until):
+    machine.nvidia([H100] * 2)
+    agent("--probe-timeout=600").ready()
+    machine.nvidia([T4], init="hang")
+    until({"family": "nvidia-t4", "state": "unverified"})
+
+
+def test_a_driver_that_arrives_later_is_found(machine, agent, until):
+    machine.plug("0000:21:00.0", "cabc:0370")
+    agent("--interval=0.5")
+    until({"state": "unverified", "family": "cambricon-mlu370"})
+    machine.become("synthetic-cambricon-mlu370")
+    until({"state": "ready", "memory-mib": "23374"})
+
+
+def test_new_partitions_show_without_a_restart(machine, agent, until):
+    machine.plug_amd("0000:20:00.0", "74a1", current_compute_partition="SPX")
+    agent("--interval=0.5").ready()
+    machine.plug_amd("0000:20:00.0", "74a1", current_compute_partition="CPX")
+    until({"count": "1", "partition.cpx": "8"})
+
+
+def test_a_single_failure_never_reaches_the_node(machine, cluster, node, agent):
+    machine.become("synthetic-cambricon-mlu370")
+    running = agent("--interval=0.3").ready()
+    version, mark = cluster.metadata(node)["resourceVersion"], machine.root / "failed-once"
+    machine.tool("cnmon", f"[ -e {mark} ] || {{ touch {mark}; exit 1; }}\n{(machine.tools / 'cnmon').read_text()}")
+    eventually(lambda: "no longer fails" in running.log)
+    assert cluster.metadata(node)["resourceVersion"] == version
+
+
+def test_probing_rests_during_a_driver_upgrade(machine, cluster, node, agent, until):
+    machine.nvidia([H100] * 2)
+    running = agent("--interval=0.3").ready()
+    cluster.edit(node, labels={"nvidia.com/gpu.deploy.device-plugin": "paused-for-driver-upgrade"})
+    until(READY | {"state": "stale"})
+    calls = machine.nvml_callers()
+    running.stop()
+    agent("--interval=0.3").ready()
+    assert machine.nvml_callers() == calls
+    cluster.edit(node, labels={"nvidia.com/gpu.deploy.device-plugin": "true"})
+    until(READY)
+    eventually(lambda: len(cluster.events(node)) == 2)
+    assert [event["message"] for event in cluster.events(node)] == [
+        "Accelerator state changed from ready to stale: nvidia: paused-for-upgrade",
+        "Accelerator state changed from stale to ready",
+    ]
+
+
+def test_a_dry_run_writes_nothing(machine, cluster, node, agent):
+    machine.nvidia([T4])
+    before, running = cluster.metadata(node), agent("--dry-run")
+    eventually(lambda: '"accelscout.io/family": "nvidia-t4"' in running.log)
+    assert cluster.metadata(node) == before
+
+
+def test_metrics_never_probe(machine, agent):
+    machine.nvidia([H100, T4 | {"name": 'Tesla T4 "x\\', "remap": "0 1"}])
+    running = agent().ready()
+    calls = machine.nvml_callers()
+    wanted = {
+        'accelscout_devices{family="nvidia-h100",tier="xlarge",vendor="nvidia"}': 1,
+        'accelscout_device_memory_bytes{index="0",vendor="nvidia"}': 81559 << 20,
+        'accelscout_device_healthy{index="0",vendor="nvidia"}': 1,
+        'accelscout_device_healthy{index="1",vendor="nvidia"}': 0,
+        'accelscout_node_state{state="degraded"}': 1,
+        'accelscout_node_state{state="ready"}': 0,
+        'accelscout_probe_success{vendor="nvidia"}': 1,
+        'accelscout_probe_success{vendor="amd"}': None,
+        'accelscout_node_patches_total{result="success"}': 1,
+    }
+    expect(running.metrics(), wanted)
+    assert any(r'name="Tesla T4 \"x\\"' in series for series in running.metrics())
+    assert machine.nvml_callers() == calls

@@ -1,0 +1,116 @@
+"""`run --once`, `cleanup` and `get`, on a real API server."""
+
+import json
+
+import pytest
+
+from tests.support.machine import H100, T4, expect
+from tests.support.processes import unused_port
+
+UNKNOWN = {"name": "NVIDIA Future", "id": "ffff"}
+
+
+@pytest.fixture
+def once(machine, cluster, node):
+    def run(*flags, code=0, kubeconfig=cluster.agent):
+        return machine.run("run", "--once", "--node-name", node, "--kubeconfig", kubeconfig, *flags, code=code)
+
+    return run
+
+
+def test_label_then_clean_up_and_touch_nothing_else(machine, cluster, node, once):
+    machine.nvidia([H100] * 8)
+    cluster.edit(
+        node, labels={"accelscout.io/pool": "mine", "accelscout.io/family.x-1.note": "mine"}, annotations={"a": "b"}
+    )
+    before = cluster.metadata(node)
+    assert json.loads(once("--dry-run").stdout)["metadata"]["labels"]["accelscout.io/count"] == "8"
+    assert cluster.metadata(node) == before
+    once("--compat=gfd")
+    expect(cluster.labels(node), machine.labels("--compat=gfd") | {"pool": "mine"})
+    machine.run("cleanup", "--node-name", node, "--kubeconfig", cluster.agent)
+    expect(cluster.metadata(node), {"labels": before["labels"], "annotations": {"a": "b"}})
+
+
+def test_one_failure_is_enough_for_once(machine, cluster, node, once):
+    machine.nvidia([H100])
+    once()
+    machine.nvidia([H100], init="!18")
+    assert "the nvidia probe failed" in once(code=1).stderr
+    expect(cluster.labels(node), {"state": "stale", "memory-mib": "81559"})
+    assert [(event["type"], event["reason"]) for event in cluster.events(node)] == [("Warning", "AcceleratorsStale")]
+
+
+def test_declared_labels_stand_until_the_card_can_be_named(machine, cluster, node, once):
+    declared = {"family": "nvidia-x9", "tier": "large", "unit-cpu": "12", "family.nvidia-x9": "true"}
+    cluster.edit(node, labels={f"accelscout.io/{key}": value for key, value in declared.items()})
+    machine.nvidia([UNKNOWN], init="!9")
+    once(code=1)
+    version = cluster.metadata(node)["resourceVersion"]
+    once(code=1)
+    assert cluster.metadata(node)["resourceVersion"] == version
+    expect(cluster.labels(node), declared | {"state": "unverified", "count": "1", "unit-ram": None})
+    machine.nvidia([UNKNOWN])
+    once()
+    expect(cluster.labels(node), {"family": "nvidia-future", "tier": "fallback", "family.nvidia-x9": None})
+
+
+def test_the_labels_of_a_card_that_was_swapped_out_do_not_stand(machine, cluster, node, once):
+    machine.nvidia([H100])
+    once()
+    machine.nvidia([UNKNOWN], init="!9")
+    once(code=1)
+    expect(cluster.labels(node), {"family": "nvidia-unknown", "tier": "fallback", "family.nvidia-h100": None})
+
+
+def test_a_missing_node_is_not_created(machine, cluster):
+    assert '"ghost" not found' in machine.refusal("run", "--once", "--kubeconfig", cluster.admin, NODE_NAME="ghost")
+    assert cluster.kubectl("get", "node", "ghost", check=False).returncode
+
+
+def test_servers_that_refuse_or_are_not_there(machine, cluster, node):
+    nobody = cluster.kubeconfig("nobody", {"token": "wrong"})
+    nowhere = cluster.kubeconfig("nowhere", {"token": "x"}, f"https://127.0.0.1:{unused_port()}")
+    misnamed = cluster.kubeconfig("misnamed", {"token": "agent-token"}, f"https://localhost:{cluster.port}")
+    for config, fault in ((nobody, "401"), (nowhere, "Connection refused"), (misnamed, "CERTIFICATE_VERIFY_FAILED")):
+        assert fault in machine.refusal("run", "--once", "--node-name", node, "--kubeconfig", config)
+
+
+def test_client_certificates_and_credential_plugins(machine, cluster, node, once):
+    once(kubeconfig=cluster.kubeconfig("certificate", cluster.certificate_user()))
+    version = "client.authentication.k8s.io/v1"
+    plugin = cluster.kubeconfig("plugin", {"exec": {"apiVersion": version, "command": "log-in"}})
+    machine.tool("log-in", "echo 'session expired' >&2; exit 1")
+    assert "session expired" in once(kubeconfig=plugin, code=1).stderr
+    answer = {"apiVersion": version, "kind": "ExecCredential", "status": {"token": "agent-token"}}
+    machine.tool("log-in", f"echo '{json.dumps(answer)}'")
+    once(kubeconfig=plugin)
+
+
+def test_get_and_cleanup_all_go_through_every_page(machine, cluster):
+    cluster.kubectl("delete", "nodes", "--all")
+    machine.nvidia([H100, H100, T4])
+    found = machine.json("discover")
+    for number in range(260):
+        cluster.add_node(f"gpu-{number}", found["labels"], found["annotations"])
+    machine.nvidia([T4], init="!18")
+    cluster.add_node("sick", annotations=machine.json("discover", code=1)["annotations"])
+    cluster.add_node("garbled", annotations={"accelscout.io/inventory": "{"})
+    cluster.add_node("new")
+    assert [
+        " ".join(line.split()) for line in machine.run("get", "--kubeconfig", cluster.agent).stdout.splitlines()
+    ] == [
+        "FAMILY TIER NODES DEVICES",
+        "nvidia-h100 xlarge 260 520",
+        "nvidia-t4 small 261 261",
+        "",
+        "263 nodes: 261 with accelerators, 1 with no inventory.",
+        "",
+        "NOT READY STATE REASON",
+        "garbled unreadable accelscout.io/inventory: it is not JSON",
+        "sick unverified nvidia: tool-error",
+    ]
+    done = machine.run("cleanup", "--all", "--kubeconfig", cluster.agent)
+    assert (done.stderr, done.stdout) == ("100 of 262 Nodes\n200 of 262 Nodes\n", "Cleaned 262 Nodes.\n")
+    expect(machine.json("get", "--kubeconfig", cluster.agent), {"nodes": 263, "unreported": 263, "families": []})
+    assert cluster.kubectl("get", "nodes", "-l", "accelscout.io/present", "-o", "name").stdout == ""

@@ -1,0 +1,41 @@
+"""Real Helm on the project's chart."""
+
+import json
+import subprocess
+
+import yaml
+
+from tests.support.machine import PROJECT
+from tests.support.processes import find_program
+
+CHART = PROJECT / "manifests/chart"
+MANIFEST = PROJECT / "manifests/accelscout.yaml"
+
+
+def helm(*words, values=None, kubeconfig="/dev/null"):
+    command = [find_program("helm"), *map(str, words), "--namespace=accelscout", f"--kubeconfig={kubeconfig}"]
+    given = ["--values=-"] if values else []
+    return subprocess.run([*command, *given], input=json.dumps(values), capture_output=True, text=True)
+
+
+def render(*flags, **values):
+    done = helm("template", "accelscout", CHART, *flags, values=values)
+    assert not done.returncode, done.stderr
+    return by_name(done.stdout)
+
+
+def by_name(text):
+    return {f"{it['kind']}/{it['metadata']['name']}": it for it in yaml.safe_load_all(text) if it}
+
+
+def pod_of(workload):
+    return workload["spec"]["template"]["spec"]
+
+
+def pod_token(cluster, node, spec):
+    """The token of a pod on that Node, as its kubelet would ask for it."""
+    cluster.call(
+        "POST", "/api/v1/namespaces/accelscout/pods", {"metadata": {"name": node}, "spec": spec | {"nodeName": node}}
+    )
+    bound = "--bound-object-kind=Pod", f"--bound-object-name={node}"
+    return cluster.kubectl("-n", "accelscout", "create", "token", spec["serviceAccountName"], *bound).stdout.strip()
