@@ -115,7 +115,7 @@ def _record(vendor: str, fields: dict[str, Any], devices: list[Device]) -> Recor
     if type(lost) is not int or not 0 <= lost <= MAX_DEVICES:
         raise ValueError("lost is not a count")
     own = [device for device in devices if device.vendor == vendor] + _devices(fields.get("excluded", ()))
-    return Record(
+    record = Record(
         vendor=vendor,
         source=source,
         cards=tuple(sorted(Card(*card) for card in fields.get("cards", {}).items())),
@@ -124,6 +124,9 @@ def _record(vendor: str, fields: dict[str, Any], devices: list[Device]) -> Recor
         lost=lost,
         cause=None if source == Source.PROBE else _cause(fields["cause"]),
     )
+    if len(record.devices) + len(record.missing) < len(record.cards):
+        raise ValueError("a card has no device")
+    return record
 
 
 def _cause(text: str) -> str:
