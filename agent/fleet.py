@@ -1,7 +1,5 @@
 """The cluster at a glance, from the inventory annotations of its Nodes."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple

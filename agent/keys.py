@@ -1,7 +1,5 @@
 """Which keys on a Node are the agent's, and how any text becomes a valid label."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple

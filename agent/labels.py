@@ -1,7 +1,5 @@
 """The agent's own labels, without their prefix, as a pure function of the inventory."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Logs on stderr, as text or JSON. A record is always one line."""
 
-from __future__ import annotations
-
 import json
 import logging
 import time

@@ -1,7 +1,5 @@
 """What the agent and the creator share as long-running programs: threads, health and metrics."""
 
-from __future__ import annotations
-
 import socket
 import socketserver
 import threading

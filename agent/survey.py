@@ -1,8 +1,6 @@
 """One scan of this machine, or of a capture, and the settings that every kind of scan shares."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from agent.inventory.ledger import Ledger, Snapshot
@@ -25,8 +23,8 @@ class Settings(NamedTuple):
     profiles: Sequence[str] = ()
     keys: Keys = Keys()
 
-    def load_presets(self, vendors: Iterable[str]) -> Presets:
-        return load_presets(self.presets_file, vendors)
+    def load_presets(self, vendors: Iterable[str], only: Container[str] | None = None) -> Presets:
+        return load_presets(self.presets_file, vendors, only)
 
     def wanted(self, inventory: Inventory) -> Wanted:
         return Wanted.of(inventory, self.keys, self.profiles)
@@ -42,10 +40,12 @@ def survey(settings: Settings, stored: Iterable[Record] = (), paused: bool = Fal
     """Scans once. `stored` holds the last good readings, and `record` keeps what the probes read for a capture."""
     probes = all_probes(settings.machine.probe_timeout)
     bus = read_bus(settings.machine.sysfs, wanted_by(probes))
+    asked = [Finding.on_bus(probe, bus) for probe in probes]
     with Runner(settings.machine, record) as runner:
-        for probe in probes:
-            runner.start(Finding.on_bus(probe, bus), paused and probe.vendor == PAUSABLE)
-        presets = settings.load_presets(probe.vendor for probe in probes)  # while the children start
+        for finding in asked:
+            runner.start(finding, paused and finding.vendor == PAUSABLE)
+        possible = {it.vendor for it in asked if it.functions or it.probe.installed}
+        presets = settings.load_presets((probe.vendor for probe in probes), possible)  # while the children work
         findings = runner.collect_all()
     ledger = Ledger(presets, settings.excludes)
     ledger.recover(stored)

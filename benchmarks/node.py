@@ -1,7 +1,8 @@
 """One node's costs, beside gpustack-runtime, whose command is the argument. Eight GPUs on a bus of 500 functions."""
 
-import json
+import compileall
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.measure import Cost, Verdicts, cpu_seconds, in_turn, resident_mib
 from tests.support.cluster import Cluster
-from tests.support.machine import H100, SCRIPTS, Machine
+from tests.support.machine import H100, PROJECT, SCRIPTS, Machine
 from tests.support.processes import Service, eventually, is_running
 
 SCANS, IDLE_SECONDS = 1000, 60
@@ -22,7 +23,7 @@ verdicts = Verdicts()
 def one_scan(machine: Machine, peer: str) -> Cost:
     env = machine.env | {"GPUSTACK_RUNTIME_DETECT_NO_PCI_CHECK": "true", "GPUSTACK_RUNTIME_DETECT": "nvidia"}
     detect = [peer, "detect", "--format", "json"]
-    if len(json.loads(subprocess.check_output(detect, env=env))) != 8:
+    if len(re.findall(rb'"uuid"', subprocess.check_output(detect, env=env))) != 8:
         sys.exit("the peer does not see the eight GPUs, so its time would mean nothing")
     theirs, ours = in_turn({"gpustack-runtime detect": detect, "accelscout discover": DISCOVER}, env, 15).values()
     verdicts.at_most("discover / peer, wall", ours.wall / theirs.wall, 0.25)
@@ -80,6 +81,8 @@ def at_rest(machine: Machine, cluster: Cluster, agent: Service) -> None:
 
 
 def main() -> int:
+    for package in ("agent", "presets", "probes"):
+        compileall.compile_dir(PROJECT / package, quiet=1)  # as pip does, and has done for the peer
     with tempfile.TemporaryDirectory() as folder:
         machine = Machine(Path(folder, "machine"))
         machine.nvidia([H100] * 8)

@@ -26,8 +26,9 @@ verdicts = Verdicts()
 
 def reaction(machine: Machine, cluster: Cluster) -> None:
     machine.nvidia([T4])
+    notes = machine.json("discover")["annotations"]
     changes = {
-        "a new family": lambda notes=machine.json("discover")["annotations"]: cluster.add_node("t4", annotations=notes),
+        "a new family": lambda: cluster.add_node("t4", annotations=notes),
         "a deleted type": lambda: cluster.call("DELETE", f"{TYPE}/nvidia-t4-linux-amd64"),
     }
     creator = Service(machine, "--kubeconfig", cluster.admin, program="accelscout-creator")

@@ -1,7 +1,5 @@
 """The `accelscout-creator` command."""
 
-from __future__ import annotations
-
 import threading
 from argparse import Namespace
 from collections.abc import Sequence

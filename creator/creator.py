@@ -1,7 +1,5 @@
 """Creates each InstanceType that Nodes ask for and nobody has made. It never updates or deletes one."""
 
-from __future__ import annotations
-
 import logging
 import threading
 import time

@@ -1,7 +1,5 @@
 """The InstanceTypes that one Node asks for. The node wrote its own annotation, so it is distrusted."""
 
-from __future__ import annotations
-
 import re
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """What the Nodes ask for and what exists, each kept current by a list and a watch. No Node is kept whole."""
 
-from __future__ import annotations
-
 import logging
 import threading
 from collections import Counter

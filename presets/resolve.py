@@ -1,7 +1,5 @@
 """From a product name and a PCI id to a family and its tier."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A workload's default CPU and RAM, from the unit of its accelerator. The arithmetic is exact."""
 
-from __future__ import annotations
-
 import math
 import re
 from decimal import Decimal

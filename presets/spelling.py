@@ -1,7 +1,5 @@
 """How each vendor spells its products, and how a spelling becomes words and an id."""
 
-from __future__ import annotations
-
 import re
 import zlib
 from typing import NamedTuple

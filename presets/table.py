@@ -1,10 +1,8 @@
 """The family table: the built-in data files, then an operator's own. Both are checked as they load."""
 
-from __future__ import annotations
-
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 from presets.spelling import FAMILY_ID, MAX_FAMILY, Vendor, unknown_family
@@ -40,11 +38,19 @@ class Presets:
         return [family for family in self.families.values() if family.tier != FALLBACK]
 
 
-def load_presets(path: str | None = None, plugin_vendors: Iterable[str] = ()) -> Presets:
-    """The built-in table, with the file at `path` on top. Raises PresetsError, naming the file, entry and fault."""
+def load_presets(
+    path: str | None = None, plugin_vendors: Iterable[str] = (), only: Container[str] | None = None
+) -> Presets:
+    """The built-in table, with the file at `path` on top. Raises PresetsError, naming the file, entry and fault.
+
+    A caller that will ask about `only` some vendors can be spared the others.
+    """
     presets = Presets()
     for name in sorted(os.listdir(f"{DATA}/vendors")):
-        key, document = name.removesuffix(".yaml"), read_yaml(f"{DATA}/vendors/{name}")
+        key = name.removesuffix(".yaml")
+        if path is None and only is not None and key not in only:
+            continue
+        document = read_yaml(f"{DATA}/vendors/{name}")
         with within(name):
             presets.vendors[key] = _vendor(key, document)
             _add_families(presets, document["families"])

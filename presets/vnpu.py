@@ -1,7 +1,5 @@
 """How an Ascend chip can be split: its vNPU templates, and which combinations of them fit."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterator, Sequence

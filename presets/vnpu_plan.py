@@ -1,7 +1,5 @@
 """From a layout file and a node's chips to the `npu-smi set` commands between them. Nothing here runs one."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

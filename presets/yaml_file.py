@@ -1,7 +1,5 @@
 """Reads the YAML that people write. Every scalar stays text, so `950` and `910_9362` mean what they look like."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Collection, Iterator

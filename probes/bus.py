@@ -1,12 +1,11 @@
 """The PCI bus, as sysfs shows it. Reading it needs no driver and no privilege, and wakes no device."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 PASSTHROUGH_DRIVERS = ("vfio-pci", "pci-stub")
+Wanted = dict[str, tuple[str, ...]]  # prefixes of device ids, by vendor id
 
 
 class PciFunction(NamedTuple):
@@ -52,9 +51,9 @@ class BusError(Exception):
     """The bus cannot be read, which is no evidence that it is empty."""
 
 
-def read_bus(sysfs: str, vendors: Container[str] | None = None) -> tuple[PciFunction, ...]:
-    """The functions of `vendors`, or all, by address."""
-    functions = (_read_function(sysfs, address, vendors) for address, _ in sorted(_entries(sysfs)))
+def read_bus(sysfs: str, wanted: Wanted | None = None) -> tuple[PciFunction, ...]:
+    """The functions that are `wanted`, or all, by address."""
+    functions = (_read_function(sysfs, address, wanted) for address, _ in sorted(_entries(sysfs)))
     return tuple(function for function in functions if function)
 
 
@@ -73,13 +72,16 @@ def _entries(sysfs: str) -> set[tuple[str, int]]:
         raise BusError(f"cannot read the PCI bus under {sysfs}: {error.strerror}") from error
 
 
-def _read_function(sysfs: str, address: str, vendors: Container[str] | None) -> PciFunction | None:
+def _read_function(sysfs: str, address: str, wanted: Wanted | None) -> PciFunction | None:
     folder = f"{sysfs}/bus/pci/devices/{address}"
     try:
         vendor = _read_id(f"{folder}/vendor")
-        if vendors is not None and vendor not in vendors:
+        if wanted is not None and vendor not in wanted:
             return None
-        device, pci_class = _read_id(f"{folder}/device"), _read_id(f"{folder}/class")
+        device = _read_id(f"{folder}/device")
+        if wanted is not None and not device.startswith(wanted[vendor]):
+            return None
+        pci_class = _read_id(f"{folder}/class")
     except (FileNotFoundError, NotADirectoryError):
         return None  # unplugged since the listing
     except OSError as error:
@@ -96,8 +98,11 @@ def _read_binding(sysfs: str, address: str) -> tuple[str, str | None] | None:
 
 
 def _read_id(path: str) -> str:
-    with open(path, "rb", buffering=0) as file:
-        return file.read(16).decode(errors="replace").strip().lower().removeprefix("0x")
+    descriptor = os.open(path, os.O_RDONLY)  # a file object would double the cost of reading a large bus
+    try:
+        return os.read(descriptor, 16).decode(errors="replace").strip().lower().removeprefix("0x")
+    finally:
+        os.close(descriptor)
 
 
 def _target(link: str) -> str | None:

@@ -3,8 +3,6 @@
 A capture is untrusted. Replaying one starts no process, loads no library or plugin, and opens no other file.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Sequence

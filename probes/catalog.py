@@ -1,11 +1,9 @@
 """The list of probes, and which cards are whose. It imports no vendor module."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from probes.bus import PciFunction, PciMatch
+from probes.bus import PciFunction, PciMatch, Wanted
 from probes.errors import ProbeError
 from probes.locate import NPU_SMI, find_nvml, find_tool
 
@@ -27,9 +25,12 @@ class Probe(NamedTuple):
         return tuple(function for function in bus if any(match.accepts(function) for match in self.pci))
 
 
-def wanted_by(probes: Sequence[Probe]) -> set[str] | None:
-    """The PCI vendor ids worth reading. A broken plugin's are unknown, so then all are."""
-    return None if any(probe.broken for probe in probes) else {match.vendor for probe in probes for match in probe.pci}
+def wanted_by(probes: Sequence[Probe]) -> Wanted | None:
+    """The PCI ids worth reading. A broken plugin's are unknown, so then all are."""
+    wanted: Wanted = {}
+    for match in (match for probe in probes for match in probe.pci):
+        wanted[match.vendor] = wanted.get(match.vendor, ()) + (match.devices or ("",))
+    return None if any(probe.broken for probe in probes) else wanted
 
 
 def _probe(vendor: str, *pci: PciMatch, installed: Callable[[str | None], object] | None = None) -> Probe:

@@ -1,9 +1,7 @@
 """The facts that a probe returns.
 
-These are named tuples because importing `dataclasses` would slow the start of every probe child.
+These are named tuples because importing `dataclasses` would slow the start of every command.
 """
-
-from __future__ import annotations
 
 from typing import Any, NamedTuple
 

@@ -1,8 +1,7 @@
 """How a probe or a capture fails."""
 
-from __future__ import annotations
-
 from enum import StrEnum
+from typing import Self
 
 from probes.text import excerpt, printable
 
@@ -36,7 +35,7 @@ class ProbeError(Exception):
         return {"cause": self.cause.value, "message": str(self)}
 
     @classmethod
-    def from_json(cls, fields: dict[str, str]) -> ProbeError:
+    def from_json(cls, fields: dict[str, str]) -> Self:
         return cls(Cause(fields["cause"]), fields["message"])
 
 

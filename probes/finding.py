@@ -1,9 +1,7 @@
 """What one scan learnt of one vendor, from the bus and from its probe."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from probes.bus import PciFunction
 from probes.catalog import Probe
@@ -22,7 +20,7 @@ class Finding(NamedTuple):
     record: dict[str, Any] | None = None  # what the probe read, when a capture asked for it
 
     @classmethod
-    def on_bus(cls, probe: Probe, bus: Iterable[PciFunction]) -> Finding:
+    def on_bus(cls, probe: Probe, bus: Iterable[PciFunction]) -> Self:
         return cls(probe, probe.functions(bus), error=probe.broken)
 
     @property
@@ -38,10 +36,10 @@ class Finding(NamedTuple):
     def passthrough(self) -> tuple[PciFunction, ...]:
         return tuple(each for each in self.functions if not each.parent and each.passed_through)
 
-    def failed(self, cause: Cause, message: str) -> Finding:
+    def failed(self, cause: Cause, message: str) -> Self:
         return self._replace(reading=None, error=ProbeError(cause, message))
 
-    def answered(self, answer: dict[str, Any]) -> Finding:
+    def answered(self, answer: dict[str, Any]) -> Self:
         """Takes `{"reading": ...}` or `{"error": ...}`, from a child or a capture, and trusts neither."""
         try:
             if "error" in answer:

@@ -1,7 +1,5 @@
 """The one door between a probe and the machine. All that passes through it can be captured and replayed."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """JSON as vendor tools print it: between log lines, and in a shape that changes between releases."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import re

@@ -1,39 +1,37 @@
 """Starts a probe child in a process group of its own, and knows whether anything of that group still lives."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
 import signal
-import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 from probes.errors import DAMAGED_DATA, Cause, ProbeError
+from probes.fork import Fork
 from probes.host import Output
 from probes.process import MIB, Process
 from probes.text import excerpt
 
 MAX_ANSWER = 64 * MIB
-# A fresh interpreter, not a fork: the agent has threads, sockets and a token that vendor code should not inherit.
-_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from probes.child import main; main()"
 
 
 class Child(Process):
-    def __init__(self, vendor: str, job: dict[str, Any], timeout: float) -> None:
+    """`work` gets a deadline on the monotonic clock, and returns JSON data."""
+
+    def __init__(self, vendor: str, work: Callable[[float], dict[str, Any]], timeout: float) -> None:
+        def answer() -> str:
+            signal.alarm(int(timeout) + 5)  # ends a hang that outlives a killed agent
+            # Its own deadline comes first, so that it can name the tool, or answer without an optional query.
+            return json.dumps(work(deadline - min(1.0, timeout / 5)))
+
         deadline = time.monotonic() + timeout
-        # The child's own deadline comes first, so that it can name the tool, or answer without an optional query.
-        job = job | {"deadline": deadline - min(1.0, timeout / 5)}
-        with os.fdopen(os.memfd_create("job"), "w+") as stdin:  # unlike a pipe it never blocks the writer
-            json.dump(job, stdin)
-            stdin.seek(0)
-            argv = [sys.executable, "-c", _BOOT, *map(os.path.abspath, sys.path)]
-            super().__init__(f"the {vendor} probe", argv, deadline, MAX_ANSWER, stdin=stdin, start_new_session=True)
+        super().__init__(f"the {vendor} probe", Fork(answer), deadline, MAX_ANSWER)
 
     def finish(self, result: Output | ProbeError) -> None:
         with contextlib.suppress(OSError):
-            os.killpg(self.popen.pid, signal.SIGKILL)
+            os.killpg(self.handle.pid, signal.SIGKILL)
         super().finish(result)
 
     def answer(self) -> dict[str, Any]:
@@ -51,9 +49,9 @@ class Child(Process):
 
     def lingers(self) -> bool:
         """True while the killed child, or a tool that it started, is stuck in the kernel."""
-        if self.popen.poll() is None:
+        if self.handle.poll() is None:
             return True
-        group = self.popen.pid
+        group = self.handle.pid
         with contextlib.suppress(ChildProcessError):
             while os.waitpid(-group, os.WNOHANG)[0]:  # as process 1 of a container, we inherit its orphans
                 pass

@@ -1,18 +1,14 @@
 """The real machine, as a probe child sees it. It keeps a record of all that it was asked, for a capture."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from probes.errors import Cause, ProbeError
 from probes.host import Host, Output, Tool, command_line
 from probes.locate import find_tool, search_path
-
-if TYPE_CHECKING:
-    from probes.process import Process
+from probes.process import Process, wait_for_any
 
 MAX_TOOL_OUTPUT = 8 << 20
 CALLS_AT_ONCE = 8
@@ -48,8 +44,6 @@ class LiveHost(Host):
         return answer
 
     def _execute(self, tool: Tool, calls: Sequence[Sequence[str]]) -> list[Output | ProbeError]:
-        from probes.process import wait_for_any  # a probe that only asks a library is spared `subprocess`
-
         started: list[Process | ProbeError] = []
         while (running := _unfinished(started)) or len(started) < len(calls):
             if len(started) < len(calls) and len(running) < CALLS_AT_ONCE:
@@ -63,9 +57,7 @@ class LiveHost(Host):
         return results
 
     def _start(self, tool: Tool, arguments: Sequence[str]) -> Process | ProbeError:
-        from subprocess import SubprocessError
-
-        from probes.process import Process
+        from subprocess import DEVNULL, PIPE, Popen, SubprocessError  # here, so that only a child pays for it
 
         title, path = f"`{command_line(tool, arguments)}`", find_tool(self._root, tool)
         if time.monotonic() >= self._deadline:
@@ -74,7 +66,8 @@ class LiveHost(Host):
             where = f" under {self._root}" if self._root else ""
             return ProbeError(Cause.NOT_INSTALLED, f"{tool.name} is not on PATH or in its usual folders{where}")
         try:
-            return Process(title, [path, *arguments], self._deadline, MAX_TOOL_OUTPUT, **self._surroundings(tool))
+            handle = Popen([path, *arguments], stdin=DEVNULL, stdout=PIPE, stderr=PIPE, **self._surroundings(tool))
+            return Process(title, handle, self._deadline, MAX_TOOL_OUTPUT)
         except OSError as error:
             cause = Cause.NO_PERMISSION if isinstance(error, PermissionError) else Cause.TOOL_ERROR
             return ProbeError(cause, f"cannot start {path}: {error.strerror}")

@@ -1,7 +1,5 @@
 """Finds vendor tools and libraries, on this machine or under a mounted host root, without loading them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 

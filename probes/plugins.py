@@ -1,7 +1,5 @@
 """Probes from other packages. A plugin is imported in children only, so a broken one costs only itself."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -10,6 +8,7 @@ from typing import Any
 
 from probes.bus import PciMatch
 from probes.catalog import BUILT_IN, Probe
+from probes.child import describe
 from probes.errors import DAMAGED_DATA, Cause, ProbeError
 from probes.launch import Child
 from probes.text import printable
@@ -28,8 +27,7 @@ def all_probes(timeout: float) -> tuple[Probe, ...]:
             probes[title] = _broken(title, module, "its name is taken, or is not 1 to 20 of a-z and 0-9")
         else:
             probes[vendor] = Probe(vendor, module, ())
-            child = Child(vendor, {"module": module, "describe": True}, min(timeout, MAX_IMPORT_SECONDS))
-            loading.append((vendor, module, child))
+            loading.append((vendor, module, _ask(vendor, module, min(timeout, MAX_IMPORT_SECONDS))))
     for vendor, module, child in loading:
         probes[vendor] = plugin_from_json(vendor, module, child.answer())
     return tuple(probes.values())
@@ -51,6 +49,10 @@ def plugin_from_json(vendor: str, module: str, described: dict[str, Any]) -> Pro
         return Probe(vendor, module, tuple(_match(**fields) for fields in described["pci"]))
     except DAMAGED_DATA as error:
         return _broken(vendor, module, f"its PCI list is wrong: {error}")
+
+
+def _ask(vendor: str, module: str, timeout: float) -> Child:
+    return Child(vendor, lambda _: describe(module), timeout)
 
 
 def _match(vendor: str, **lists: list[str]) -> PciMatch:

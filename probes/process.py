@@ -1,13 +1,10 @@
 """Child processes with a deadline and an output cap, many at once, with no threads and no shell."""
 
-from __future__ import annotations
-
 import os
 import select
-import subprocess
 import time
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection
+from typing import IO, Protocol
 
 from probes.errors import Cause, ProbeError
 from probes.host import Output
@@ -15,15 +12,26 @@ from probes.host import Output
 MIB = 1 << 20
 
 
+class Handle(Protocol):
+    """A started `subprocess.Popen` with two pipes, or a `Fork`."""
+
+    pid: int
+    stdout: IO[bytes] | None
+    stderr: IO[bytes] | None
+
+    def poll(self) -> int | None: ...
+
+    def kill(self) -> None: ...
+
+
 class Process:
     """`result` is set once it has ended or been given up. A killed process is never waited for: it may not die."""
 
-    def __init__(self, title: str, argv: Sequence[str], deadline: float, cap: int, **popen: Any) -> None:
-        self.title, self.deadline, self._cap, self.started = title, deadline, cap, time.monotonic()
+    def __init__(self, title: str, handle: Handle, deadline: float, cap: int) -> None:
+        self.title, self.handle, self.deadline, self._cap = title, handle, deadline, cap
+        self.started = time.monotonic()
         self.result: Output | ProbeError | None = None
-        popen.setdefault("stdin", subprocess.DEVNULL)
-        self.popen = subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0, **popen)
-        self.pipes = {pipe.fileno(): pipe for pipe in (self.popen.stdout, self.popen.stderr) if pipe}
+        self.pipes = {pipe.fileno(): pipe for pipe in (self.handle.stdout, self.handle.stderr) if pipe}
         self._output = {descriptor: bytearray() for descriptor in self.pipes}
 
     def outcome(self) -> Output | ProbeError:
@@ -34,7 +42,7 @@ class Process:
 
     def finish(self, result: Output | ProbeError) -> None:
         self.result = result
-        self.popen.kill()
+        self.handle.kill()
         while self.pipes:
             self.pipes.popitem()[1].close()
         self._output.clear()
@@ -50,7 +58,7 @@ class Process:
             self.finish(ProbeError(Cause.LIMIT, f"{self.title} printed more than the limit of {self._cap // MIB} MiB"))
         elif had_exited and not mine:  # not end of file: something that it left running may hold the pipes
             stdout, stderr = (data.decode(errors="replace") for data in self._output.values())
-            self.finish(Output(self.popen.returncode, stdout, stderr))
+            self.finish(Output(self.handle.poll() or 0, stdout, stderr))
         elif time.monotonic() >= self.deadline:
             waited = self.deadline - self.started
             self.finish(ProbeError(Cause.TIMEOUT, f"{self.title} timed out: no answer in {max(waited, 0):.1f} s"))
@@ -59,7 +67,7 @@ class Process:
 def wait_for_any(processes: Collection[Process], until: float) -> None:
     """Reads from all of them, and returns when one has a result or the monotonic clock reaches `until`."""
     while all(process.result is None for process in processes) and (left := until - time.monotonic()) > 0:
-        exited = {process for process in processes if process.popen.poll() is not None}
+        exited = {process for process in processes if process.handle.poll() is not None}
         poller = select.poll()
         for process in processes:
             # With both pipes closed the exit is a moment away; with them open it may come unannounced.

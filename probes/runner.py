@@ -1,14 +1,14 @@
 """Decides which probes run, and runs them side by side. It owns their deadlines, errors and timing."""
 
-from __future__ import annotations
-
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
+from probes.child import read
 from probes.device import MAX_DEVICES
 from probes.errors import Cause, ProbeError
 from probes.finding import Finding
 from probes.launch import Child
+from probes.live_host import LiveHost
 from probes.process import wait_for_any
 
 DYING_SECONDS = 0.5  # how long a killed child may take to go before it counts as stuck
@@ -31,7 +31,7 @@ class Runner:
         self._last_child: dict[str, Child] = {}
         self._ready: dict[str, Finding] = {}
 
-    def __enter__(self) -> Runner:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -45,14 +45,14 @@ class Runner:
 
     def start(self, finding: Finding, paused: bool = False) -> None:
         """Starts the vendor's probe if it should run. Either way `collect` gives its finding."""
-        vendor, (sysfs, root, timeout) = finding.vendor, self.machine
+        vendor = finding.vendor
         self.cancel(vendor)
         if without_running := self._settle(finding, paused):
             self._ready[vendor] = without_running
             return
-        job = {"module": finding.probe.module, "cards": finding.cards, "sysfs": sysfs, "root": root}
         try:
-            self._running[vendor] = finding, Child(vendor, job | {"record": self._record}, timeout)
+            child = Child(vendor, lambda deadline: self._work(finding, deadline), self.machine.probe_timeout)
+            self._running[vendor] = finding, child
         except OSError as error:
             self._ready[vendor] = finding.failed(Cause.CRASH, f"cannot start the {vendor} probe: {error.strerror}")
 
@@ -80,6 +80,12 @@ class Runner:
         while self.busy:
             findings += self.collect(float("inf"))
         return sorted(findings, key=lambda finding: finding.vendor)
+
+    def _work(self, finding: Finding, deadline: float) -> dict[str, Any]:
+        """In the child."""
+        host = LiveHost(self.machine.sysfs, self.machine.host_root, deadline)
+        answer = read(finding.probe.module, host, finding.cards)
+        return answer | {"record": host.record} if self._record else answer
 
     def _settle(self, finding: Finding, paused: bool) -> Finding | None:
         """The finding, where no process is needed or allowed."""

@@ -1,7 +1,5 @@
 """Takes serial numbers and process lists out of tool output before it is saved, and leaves what the parsers read."""
 
-from __future__ import annotations
-
 import re
 
 from probes.text import lines, plain

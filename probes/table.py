@@ -6,8 +6,6 @@ A header of N lines describes records of N lines, and a value is the cell at the
     | Fan  Temp | Memory-Usage |        | 0%  32C    | 116MiB / 32768MiB |
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Small readers for what vendor tools print."""
 
-from __future__ import annotations
-
 import re
 
 MAX_LINE = 2000  # bounds the work of every pattern that a parser applies to a line

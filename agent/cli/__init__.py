@@ -1,7 +1,5 @@
 """The `accelscout` command. A command's module is imported only when it runs: start-up is most of a scan's cost."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from importlib import import_module

@@ -1,7 +1,5 @@
 """`get` and `cleanup`: the commands that read every Node."""
 
-from __future__ import annotations
-
 import functools
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """Flags that can also come from `ACCELSCOUT_<FLAG>`, and the readers of their values."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import re

@@ -1,7 +1,5 @@
 """`explain`, `presets` and `size`: the commands that need only the table."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 import presets as table

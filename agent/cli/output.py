@@ -1,7 +1,5 @@
 """Results on stdout. Cells are plain text, so nothing that a tool printed is read as markup."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Iterable, Sequence

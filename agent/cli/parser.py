@@ -1,7 +1,5 @@
 """The commands, their flags and their help."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How a command ends: an exit code, and one line for a failure."""
 
-from __future__ import annotations
-
 import os
 import signal
 import sys
@@ -16,6 +14,7 @@ from probes.text import printable
 
 def run_program(name: str, command: Callable[[], int | None]) -> int:
     sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # ignoring it is inherited, and would hide how children end
     exit_on_sigterm(128 + signal.SIGTERM)
     try:
         return command() or 0

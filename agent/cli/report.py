@@ -1,7 +1,5 @@
 """The table of `discover`: the devices, then whatever needs attention and what to try."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """`run`: once, or as the agent."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os

@@ -1,7 +1,5 @@
 """`discover` and `capture`."""
 
-from __future__ import annotations
-
 import os
 from argparse import Namespace
 

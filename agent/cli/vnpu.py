@@ -1,7 +1,5 @@
 """`vnpu templates`, `check`, `layouts` and `plan`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections import Counter
 

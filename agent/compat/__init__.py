@@ -1,7 +1,5 @@
 """Other systems' labels. A profile is one module: `KEYS`, a pattern for all that it can write, and `labels`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 from agent.compat import gfd, gpustack, moai

@@ -1,7 +1,5 @@
 """The labels of NVIDIA's GPU Feature Discovery, for one model: the most numerous, then the first by name."""
 
-from __future__ import annotations
-
 from agent.inventory.model import Inventory, Member
 from agent.keys import label_text
 from agent.labels import smallest_memory

@@ -1,7 +1,5 @@
 """The labels of gpustack-operator: a set for each vendor, and one for each product."""
 
-from __future__ import annotations
-
 import re
 import zlib
 

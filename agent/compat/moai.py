@@ -1,7 +1,5 @@
 """The MoAI Inference Framework's vendor and model. Like MoAI's own rule, it goes by PCI id alone."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Which of another system's keys the agent may touch. It never fights another writer."""
 
-from __future__ import annotations
-
 import json
 import re
 

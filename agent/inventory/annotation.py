@@ -3,8 +3,6 @@
 docs/inventory.schema.json is its schema. Fields may be added within a schema number, and never change meaning.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 from collections import Counter

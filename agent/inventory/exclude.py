@@ -1,7 +1,5 @@
 """`--exclude` patterns: a family, a PCI id or a PCI address, each with optional `*`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase

@@ -1,7 +1,5 @@
 """The agent's memory: each vendor's latest finding, and the record that it led to."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The records of all vendors, seen through today's presets and excludes."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable, Sequence
 from enum import StrEnum

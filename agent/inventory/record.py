@@ -1,7 +1,5 @@
 """What is known of one vendor's hardware after a scan. It holds facts only: no family, tier or state."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The part of the inventory annotation that cluster-wide readers need. A node wrote it, so nothing is trusted."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import Any, NamedTuple

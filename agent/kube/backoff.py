@@ -1,7 +1,5 @@
 """Waits between tries, random enough that a fleet does not come back in step, and logs a fault once."""
 
-from __future__ import annotations
-
 import logging
 import random
 import time

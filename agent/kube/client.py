@@ -1,7 +1,5 @@
 """Requests, paged lists and watches. Objects are read as metadata only, and nothing is retried behind the caller."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import random

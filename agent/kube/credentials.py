@@ -1,7 +1,5 @@
 """Where the API server is and who we are: from a kubeconfig, or from the pod's service account."""
 
-from __future__ import annotations
-
 import json
 import os
 import ssl

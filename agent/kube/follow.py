@@ -1,7 +1,5 @@
 """List, then watch, for ever: through outages, expired versions and watches that fall silent."""
 
-from __future__ import annotations
-
 import contextlib
 import random
 import threading

@@ -1,7 +1,5 @@
 """A child process: prints the server and credentials of the kubeconfig in argv[1] as JSON, or exits with the fault."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os

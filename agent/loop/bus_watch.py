@@ -1,7 +1,5 @@
 """Notices a card or a driver binding come or go, for far less than it costs to read the bus."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Wires the scanner, the ledger and a publisher into the running agent."""
 
-from __future__ import annotations
-
 import logging
 import threading
 import time

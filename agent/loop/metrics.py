@@ -1,7 +1,5 @@
 """The agent's Prometheus metrics, from its last snapshot. A scrape never probes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from prometheus_client.core import Metric

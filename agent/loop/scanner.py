@@ -1,7 +1,5 @@
 """When each probe runs: on the interval, when its cards change, and soon again while it is in trouble."""
 
-from __future__ import annotations
-
 import math
 import random
 import time

@@ -1,7 +1,5 @@
 """Autoscalers declare labels before a node boots. They stand for as long as the agent cannot name the cards."""
 
-from __future__ import annotations
-
 from agent.inventory.annotation import stored_pci_ids
 from agent.inventory.model import Inventory
 

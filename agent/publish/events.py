@@ -1,7 +1,5 @@
 """The Kubernetes Event that announces a change of state."""
 
-from __future__ import annotations
-
 import logging
 import time
 

@@ -1,7 +1,5 @@
 """Publishes through a Node Feature Discovery file. Its expiry line takes the labels away if the agent is removed."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import os

@@ -1,7 +1,5 @@
 """Keeps the agent's own Node equal to what is wanted, whichever of the two changes."""
 
-from __future__ import annotations
-
 import json
 import logging
 import math

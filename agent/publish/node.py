@@ -1,7 +1,5 @@
 """Brings one Node up to date, in one patch unless another system's key is refused."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from agent.kube.client import NODES, Client

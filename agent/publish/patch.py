@@ -1,9 +1,7 @@
 """The difference between a Node and what it should be, as one JSON merge patch."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from agent.compat import compat_labels
 from agent.compat.ownership import claim, read_record, write_record
@@ -26,11 +24,11 @@ class Wanted(NamedTuple):
     annotation: str | None
 
     @classmethod
-    def of(cls, inventory: Inventory, keys: Keys, profiles: Iterable[str] = ()) -> Wanted:
+    def of(cls, inventory: Inventory, keys: Keys, profiles: Iterable[str] = ()) -> Self:
         return cls(keys, inventory, own_labels(inventory), compat_labels(inventory, profiles), encode(inventory))
 
     @classmethod
-    def nothing(cls, keys: Keys) -> Wanted:
+    def nothing(cls, keys: Keys) -> Self:
         return cls(keys, Inventory((), ()), {}, {}, None)
 
     @property
@@ -47,7 +45,7 @@ class Changes(NamedTuple):
     def __bool__(self) -> bool:
         return bool(self.labels or self.annotations)
 
-    def plus(self, other: Changes) -> Changes:
+    def plus(self, other: "Changes") -> "Changes":
         return Changes(self.labels | other.labels, self.annotations | other.annotations)
 
     def patch(self, only_at_version: str | None = None) -> dict[str, Any]:

@@ -19,7 +19,8 @@ def test_the_file_is_as_nfd_wants_it(machine, tmp_path):
 
 def test_the_file_outlives_the_agent_and_carries_the_last_good_reading(machine, start, tmp_path):
     machine.nvidia([H100])
-    assert start("run", "--features-file", path := tmp_path / "accelscout").ready().stop() == 0
+    path = tmp_path / "accelscout"
+    assert start("run", "--features-file", path).ready().stop() == 0
     machine.nvidia([H100], init="!18")
     start("run", "--features-file", path, "--interval=0.5")
     eventually(lambda: read(path)["state"] != "ready")

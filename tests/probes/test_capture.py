@@ -41,7 +41,8 @@ def test_replay_runs_nothing_and_reads_nothing_else(machine, name):
 import sys
 from probes.capture import replay_capture
 def tell(event, details):
-    if event.startswith(("subprocess", "ctypes", "socket", "os.exec")) or (event == "open" and ".py" not in str(details[0])):
+    opens = event == "open" and ".py" not in str(details[0])
+    if opens or event.startswith(("subprocess", "ctypes", "socket", "os.exec", "os.fork")):
         print(details[0])
 sys.addaudithook(tell)
 assert any(finding.reading for finding in replay_capture(sys.argv[1]))
