@@ -45,8 +45,8 @@ def rescans(machine: Machine, agent: Service, peer: Cost) -> None:
         goal = len(machine.nvml_callers()) + scans
         while len(machine.nvml_callers()) < goal and agent.process.poll() is None:
             time.sleep(1)
-        figures = len(machine.nvml_callers()), cpu_seconds(pid), resident_mib(pid)
         agent.metrics()
+        figures = len(machine.nvml_callers()), cpu_seconds(pid), resident_mib(pid)
         return *figures, min(time.sleep(0.01) or len(os.listdir(f"/proc/{pid}/fd")) for _ in range(100))
 
     pid = agent.process.pid

@@ -1,6 +1,5 @@
 """The records of all vendors, seen through today's presets and excludes."""
 
-import functools
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
@@ -77,17 +76,16 @@ class Inventory(NamedTuple):
 
 
 def build_inventory(records: Iterable[Record], presets: Presets, excludes: Sequence[str] = ()) -> Inventory:
-    @functools.cache
-    def meaning_of(vendor: str, name: str | None, pci_id: str | None, virtual: bool) -> tuple[Resolution, bool]:
-        splits = vendor == "ascend" and find_chip(presets, name or "") is not None
-        return resolve(presets, vendor, name, pci_id, virtual), splits
-
+    meanings: dict[object, tuple[Resolution, bool]] = {}
     views = []
     for record in sorted(records):
         members = []
         for missing, devices in ((False, record.devices), (True, record.missing)):
             for device in devices:
-                meaning, splits = meaning_of(device.vendor, device.name, device.pci_id, device.virtual)
+                if (model := (device.vendor, device.name, device.pci_id, device.virtual)) not in meanings:
+                    splits = device.vendor == "ascend" and find_chip(presets, device.name or "") is not None
+                    meanings[model] = resolve(presets, *model), splits
+                meaning, splits = meanings[model]
                 if not is_excluded(excludes, meaning.family, device.pci_id, device.pci):
                     members.append(Member(device, meaning, missing, splits))
         if record.devices or record.missing or record.lost or record.passthrough:

@@ -15,7 +15,7 @@ from tests.support.chart import MANIFEST, by_name, pod_of, pod_token, render
 from tests.support.machine import H100, PROJECT, compile_c, expect, replace_file
 from tests.support.processes import eventually, fetch, find_program, unused_port
 
-ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+ACCOUNT = "/run/secrets/kubernetes.io/serviceaccount"  # /var/run is a link, which buildah would not follow
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 
 
