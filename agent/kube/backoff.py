@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from agent.kube.errors import ApiError
 
-MAX_SECONDS = 15.0
+MAX_SECONDS = 25.0
 PATIENT_TRIES = 4
 Result = TypeVar("Result")
 log = logging.getLogger(__name__)
@@ -16,21 +16,22 @@ log = logging.getLogger(__name__)
 
 class Backoff:
     def __init__(self, task: str) -> None:
-        self._task, self._failures = task, 0
+        self._task, self._failing_since = task, 0.0
         self._statuses: set[int] = set()
 
     def failed(self, error: ApiError) -> float:
-        """Seconds to wait."""
+        """Seconds to wait: up to as long again as the fault has lasted, so a longer outage ends in a thinner crowd."""
+        if not self._statuses:
+            self._failing_since = time.monotonic()
         if error.status not in self._statuses:
             log.warning("cannot %s, and will keep trying: %s", self._task, error)
         self._statuses.add(error.status)
-        self._failures = min(self._failures + 1, 10)
-        return error.retry_after + random.uniform(0.1, min(MAX_SECONDS, 2.0 ** (self._failures - 1)))
+        longest = min(MAX_SECONDS, 1 + time.monotonic() - self._failing_since)
+        return error.retry_after + random.uniform(longest / 4, longest)
 
     def succeeded(self) -> None:
-        if self._failures:
+        if self._statuses:
             log.info("can %s again", self._task)
-        self._failures = 0
         self._statuses.clear()
 
 

@@ -16,7 +16,7 @@ from agent.kube.errors import ApiError, SilentError
 
 NODES = "/api/v1/nodes"
 PAGE = 250
-CONNECT_SECONDS, REPLY_SECONDS = 5.0, 20.0
+CONNECT_SECONDS, REPLY_SECONDS = 10.0, 20.0
 SILENCE_SECONDS = 130.0  # the server sends a bookmark every minute
 MAX_RETRY_AFTER = 120
 _AS = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"

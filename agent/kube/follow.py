@@ -1,6 +1,5 @@
 """List, then watch, for ever: through outages, expired versions and watches that fall silent."""
 
-import contextlib
 import random
 import threading
 import time
@@ -53,14 +52,16 @@ class Follower:
     def _watch(self, stop: threading.Event) -> None:
         began, events = time.monotonic(), self._client.watch(self._path, self._query, self._version, self._silence)
         try:
-            with contextlib.suppress(SilentError):
-                for kind, metadata in events:
-                    if stop.is_set():
-                        return
-                    self._backoff.succeeded()
-                    self._version = metadata["resourceVersion"]
-                    if kind != "BOOKMARK":
-                        self._observer.changed(metadata, kind == "DELETED")
+            for kind, metadata in events:
+                if stop.is_set():
+                    return
+                self._backoff.succeeded()
+                self._version = metadata["resourceVersion"]
+                if kind != "BOOKMARK":
+                    self._observer.changed(metadata, kind == "DELETED")
+        except SilentError:
+            if time.monotonic() - began < self._silence:  # not a quiet watch, but a server too busy to connect
+                raise
         except ApiError as error:
             if error.status != 410 or time.monotonic() - began < HEALTHY_SECONDS:
                 raise
