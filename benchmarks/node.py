@@ -50,12 +50,13 @@ def rescans(machine: Machine, agent: Service, peer: Cost) -> None:
         return *figures, min(time.sleep(0.01) or len(os.listdir(f"/proc/{pid}/fd")) for _ in range(100))
 
     pid = agent.process.pid
-    first, last = after(20), after(SCANS)
+    early, first, last = after(20), after(SCANS), after(SCANS)
+    print(f"resident MiB: {early[2]:.1f} at the start, {first[2]:.1f} once Python's free lists have filled")
     scans, cpu, grown, descriptors = (end - start for start, end in zip(first, last, strict=True))
     print(f"a rescan: {cpu / scans:.3f} s CPU, over {scans} scans")
     verdicts.at_most("rescan / peer, CPU", cpu / scans / peer.cpu, 0.10)
     verdicts.at_most("resident MiB", last[2], 52)
-    verdicts.at_most("MiB gained", grown, 1)
+    verdicts.at_most("MiB gained in the next 1,000 scans", grown, 0.5)
     verdicts.at_most("descriptors gained", descriptors, 0)
     verdicts.at_most("probe children left", sum(map(is_running, machine.nvml_callers()[:-2])), 0)
 
@@ -92,7 +93,7 @@ def main() -> int:
         growth(Path(folder))
         with Cluster(Path(folder)) as cluster:
             cluster.add_node("bench")
-            phases = {0.15: lambda it: rescans(machine, it, peer), 3600: lambda it: at_rest(machine, cluster, it)}
+            phases = {0.1: lambda it: rescans(machine, it, peer), 3600: lambda it: at_rest(machine, cluster, it)}
             for interval, measure in phases.items():
                 agent = Service(
                     machine, "run", "--node-name=bench", "--kubeconfig", cluster.agent, f"--interval={interval}"

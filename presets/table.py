@@ -104,8 +104,9 @@ def _vendor_of(presets: Presets, family: str) -> Vendor:
 
 
 def _family(family: str, fields: dict[str, Any], before: Family | None) -> Family:
+    inherits = before and any(fields.values())  # an entry that says nothing was meant to say something
     with within("tier"):
-        tier = as_text(fields.get("tier") or (before and before.tier)).lower()
+        tier = as_text(fields.get("tier") or (before.tier if before and inherits else None)).lower()
     if tier not in TIERS:
         raise PresetsError(f"unknown tier {choices(tier, TIERS)}")
     anchor = "; ".join(as_texts(fields.get("anchor"))) or None

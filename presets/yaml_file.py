@@ -29,8 +29,10 @@ def read_yaml(path: str) -> Any:
         except OSError as error:
             raise PresetsError(f"cannot be read: {error.strerror}") from error
         except yaml.MarkedYAMLError as error:
-            line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-            raise PresetsError(f"{line}not valid YAML: {error.problem}") from error
+            number = error.problem_mark.line if error.problem_mark else 0
+            line = b"".join(data.splitlines()[number : number + 1]).decode(errors="replace")
+            # Quoted, so that a tab or a no-break space shows.
+            raise PresetsError(f"line {number + 1}: not valid YAML: {error.problem}: {line[:60]!r}") from error
         except yaml.YAMLError as error:
             raise PresetsError(f"not UTF-8 text: {str(error).splitlines()[0]}") from error
 

@@ -53,7 +53,7 @@ class BusError(Exception):
 
 def read_bus(sysfs: str, wanted: Wanted | None = None) -> tuple[PciFunction, ...]:
     """The functions that are `wanted`, or all, by address."""
-    functions = (_read_function(sysfs, address, wanted) for address, _ in sorted(_entries(sysfs)))
+    functions = (_read_function(sysfs, address, wanted) for address in sorted(_entries(sysfs)))
     return tuple(function for function in functions if function)
 
 
@@ -62,13 +62,12 @@ def bus_signature(sysfs: str, watched: Iterable[str]) -> object:
     return _entries(sysfs), [_read_binding(sysfs, address) for address in watched]
 
 
-def _entries(sysfs: str) -> set[tuple[str, int]]:
+def _entries(sysfs: str) -> list[str]:
     try:
-        with os.scandir(f"{sysfs}/bus/pci/devices") as entries:
-            return {(entry.name, entry.inode()) for entry in entries}
+        return os.listdir(f"{sysfs}/bus/pci/devices")
     except OSError as error:
         if isinstance(error, FileNotFoundError) and os.path.isdir(f"{sysfs}/bus"):
-            return set()  # a kernel with no PCI support
+            return []  # a kernel with no PCI support
         raise BusError(f"cannot read the PCI bus under {sysfs}: {error.strerror}") from error
 
 

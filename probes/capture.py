@@ -86,7 +86,7 @@ def _load(path: str) -> dict[str, Any]:
     if not isinstance(document, dict) or "accelscout_capture" not in document:
         raise CaptureError(f"{path} is not a capture: make one with `accelscout capture`")
     if (version := document["accelscout_capture"]) != FORMAT:
-        raise CaptureError(f"{path} has capture format {str(version)[:20]}, and this release reads format {FORMAT}")
+        raise CaptureError(f"{path} has capture format {repr(version)[:20]}, and this release reads format {FORMAT}")
     return document
 
 

@@ -36,7 +36,10 @@ def test_flags():
 
 def test_labels():
     keys = re.findall(r"accelscout\.io/(.+)=", "".join(path.read_text() for path in FIXTURES.glob("*/labels.txt")))
-    general = {re.sub(r"^(partition)\..+", r"\1.<profile>", re.sub(r"^(family|vendor|series)\.[^.]+", r"\1.<\1>", key)) for key in keys}
+    general = {
+        re.sub(r"^(partition)\..+", r"\1.<profile>", re.sub(r"^(family|vendor|series)\.[^.]+", r"\1.<\1>", key))
+        for key in keys
+    }
     assert first_column("labels.md") == general
 
 
@@ -44,7 +47,9 @@ def test_metrics(machine, cluster, agent, start):
     machine.become("synthetic-cambricon-mlu370")
     cluster.kubectl("apply", "-f", PROJECT / "manifests/chart/crds")
     cluster.kubectl("wait", "--for=condition=Established", "crd/instancetypes.accelscout.io")
-    series = agent().ready().metrics() | start("--kubeconfig", cluster.admin, program="accelscout-creator").ready().metrics()
+    series = (
+        agent().ready().metrics() | start("--kubeconfig", cluster.admin, program="accelscout-creator").ready().metrics()
+    )
     real = {name.partition("{")[0]: set(re.findall(r'(\w+)="', name)) for name in series}
     rows = re.findall(r"^\| `(accelscout_\w+)` \|([^|]*)\|", page("monitoring.md"), re.MULTILINE)
     assert {name: set(re.findall(r"\w+", labels)) for name, labels in rows} == real

@@ -1,5 +1,6 @@
 """How a command ends: an exit code, and one line for a failure."""
 
+import gc
 import os
 import signal
 import sys
@@ -26,6 +27,8 @@ def run_program(name: str, command: Callable[[], int | None]) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again
         return 128 + signal.SIGPIPE
+    finally:
+        gc.freeze()  # spares the exit a last collection, which is a twentieth of `discover`
 
 
 def exit_on_sigterm(code: int) -> None:

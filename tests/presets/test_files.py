@@ -59,6 +59,7 @@ FAULTS = {
     "families: {nvidia-h20: {teir: large}}": "nvidia-h20: unknown key 'teir' (did you mean tier?)",
     "families: {nvidia-h20: huge}": "nvidia-h20: unknown tier 'huge'",
     "families: {nvidia-x1: {names: X1}}": "nvidia-x1: tier: has no value",
+    "families: {nvidia-h20: }": "nvidia-h20: tier: has no value",
     "families: {nvida-h20: large}": "unknown vendor 'nvida' (did you mean nvidia?)",
     "families: {nvidia h20: large}": "a family id is <vendor>-<model>",
     "families: {nvidia-unknown: large}": "any unidentified card",
