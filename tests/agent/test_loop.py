@@ -99,6 +99,7 @@ def test_probing_rests_during_a_driver_upgrade(machine, cluster, node, agent, un
     running = agent("--interval=0.3").ready()
     cluster.edit(node, labels={"nvidia.com/gpu.deploy.device-plugin": "paused-for-driver-upgrade"})
     until(READY | {"state": "stale"})
+    eventually(lambda: cluster.events(node))  # it follows the patch, and a stop does not wait for it
     calls = machine.nvml_callers()
     running.stop()
     agent("--interval=0.3").ready()
