@@ -4,7 +4,7 @@ set -eu
 PATH="${KUBEBUILDER_ASSETS:-.tools/bin}:$PWD/.tools/bin:$PATH"
 
 missing=""
-need() { command -v "$1" > /dev/null || missing="$missing $2"; }
+need() { command -v "$1" > /dev/null || missing="${missing%" $2"} $2"; }
 need etcd etcd
 need kube-apiserver "kubernetes-server=1.34"
 need kube-scheduler "kubernetes-server=1.34"
