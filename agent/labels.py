@@ -62,13 +62,13 @@ def _features(inventory: Inventory) -> Pairs:
     members = inventory.members
     for series in {member.meaning.series for member in members} - {None}:
         yield f"series.{series}", "true"
-    profiles = Counter(partition.profile for member in members for partition in member.device.partitions)
-    counts: Counter[str] = Counter()
-    for profile, count in profiles.items():
-        counts[label_text(profile.replace("+", "."), MAX_LABEL - len("partition.")) or "other"] += count
-    yield from ((f"partition.{profile}", count) for profile, count in counts.items())
+    yield from Counter(_partition_key(it.profile) for member in members for it in member.device.partitions).items()
     if any(member.vnpu_capable for member in members):
         yield "vnpu-capable", "true"
+
+
+def _partition_key(profile: str) -> str:
+    return "partition." + (label_text(profile.replace("+", "."), MAX_LABEL - len("partition.")) or "other")
 
 
 def _shared(values: Iterable[str]) -> str | None:

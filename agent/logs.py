@@ -2,8 +2,8 @@
 
 import json
 import logging
-import time
 
+from agent.clock import timestamp
 from probes.text import printable
 
 MAX_MESSAGE = 4000
@@ -23,7 +23,7 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         fields = {
-            "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created)),
+            "time": timestamp(record.created),
             "level": record.levelname.lower(),
             "message": printable(record.getMessage(), MAX_MESSAGE),
         }

@@ -3,6 +3,7 @@
 import socket
 import socketserver
 import threading
+import time
 from collections.abc import Callable, Iterable
 from http.server import BaseHTTPRequestHandler
 from typing import NamedTuple
@@ -21,6 +22,20 @@ class Endpoints(NamedTuple):
     healthy: Callable[[], bool]
     ready: Callable[[], bool]
     collect: Callable[[], Iterable[Metric]]
+
+
+class Liveness:
+    """Holds while a program's loop keeps beating and all of its threads live."""
+
+    def __init__(self) -> None:
+        self.threads: list[threading.Thread] = []
+        self.beat()
+
+    def beat(self) -> None:
+        self._last_beat = time.monotonic()
+
+    def holds(self) -> bool:
+        return time.monotonic() - self._last_beat < STUCK_SECONDS and all(each.is_alive() for each in self.threads)
 
 
 def metric(name: str, about: str, samples: Iterable[Sample]) -> Metric:

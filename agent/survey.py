@@ -9,7 +9,7 @@ from agent.inventory.record import Record
 from agent.keys import Keys
 from agent.publish.patch import Metadata, Wanted
 from presets import Presets, load_presets
-from probes.bus import read_bus
+from probes.bus import PciFunction, read_bus
 from probes.catalog import PAUSABLE, wanted_by
 from probes.finding import Finding
 from probes.plugins import all_probes
@@ -47,21 +47,23 @@ def survey(settings: Settings, stored: Iterable[Record] = (), paused: bool = Fal
         possible = {it.vendor for it in asked if it.functions or it.probe.installed}
         presets = settings.load_presets((probe.vendor for probe in probes), possible)  # while the children work
         findings = runner.collect_all()
-    ledger = Ledger(presets, settings.excludes)
-    ledger.recover(stored)
-    for finding in findings:
-        ledger.take(finding, bus)
-    return Survey(ledger.snapshot(), findings, presets)
+    return _conclude(settings, presets, findings, bus, stored)
 
 
 def replay(settings: Settings, path: str) -> Survey:
     from probes.capture import replay_capture
 
     findings = replay_capture(path)
-    presets = settings.load_presets(finding.vendor for finding in findings)
+    return _conclude(settings, settings.load_presets(finding.vendor for finding in findings), findings, (), ())
+
+
+def _conclude(
+    settings: Settings, presets: Presets, findings: list[Finding], bus: Sequence[PciFunction], stored: Iterable[Record]
+) -> Survey:
     ledger = Ledger(presets, settings.excludes)
+    ledger.recover(stored)
     for finding in findings:
-        ledger.take(finding)
+        ledger.take(finding, bus)
     return Survey(ledger.snapshot(), findings, presets)
 
 

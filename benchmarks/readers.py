@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.measure import Verdicts, in_turn
 from tests.support.cluster import Cluster
-from tests.support.machine import H100, PROJECT, SCRIPTS, T4, Machine
+from tests.support.machine import H100, SCRIPTS, T4, Machine
 from tests.support.processes import Service, eventually
 
 PLAIN_LIST = """
@@ -45,7 +45,7 @@ def reaction(machine: Machine, cluster: Cluster) -> None:
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster, ThreadPoolExecutor(4) as pool:
-        cluster.kubectl("apply", "-f", PROJECT / "manifests/chart/crds")
+        cluster.install_crd()
         (machine := Machine(Path(folder, "machine"))).nvidia([H100] * 8)
         found, costs = machine.json("discover"), []
         commands: dict[str, list[object]] = {

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections import Counter
 from collections.abc import Iterator
 
@@ -14,7 +13,7 @@ from agent.kube.backoff import Backoff, patiently
 from agent.kube.client import NODES, Client
 from agent.kube.errors import ApiError
 from agent.kube.follow import Follower
-from agent.service import STUCK_SECONDS, Sample, build_info, metric, start_threads
+from agent.service import STUCK_SECONDS, Liveness, Sample, build_info, metric, start_threads
 from creator.instance_type import INSTANCE_TYPES, InstanceType
 from creator.views import Demand, Supply
 
@@ -33,8 +32,7 @@ class Creator:
         self._demand, self._supply = Demand(keys, self._news), Supply(self._news)
         self._results = Counter({"created": 0, "exists": 0, "error": 0})
         self._disputes: set[tuple[InstanceType, ...]] = set()
-        self._threads: list[threading.Thread] = []
-        self._heartbeat = time.monotonic()
+        self._liveness = Liveness()
 
     def once(self) -> None:
         """Raises Failure."""
@@ -50,18 +48,20 @@ class Creator:
         except ApiError as error:
             log.warning("%s", error)
         views = (NODES, self._demand), (INSTANCE_TYPES, self._supply)
-        self._threads = start_threads((Follower(self._client, path, {}, view).run for path, view in views), stop)
+        self._liveness.threads = start_threads(
+            (Follower(self._client, path, {}, view).run for path, view in views), stop
+        )
         backoff = Backoff("create every InstanceType")
         while not stop.is_set():
             self._news.clear()
             errors = self._create_missing() if self.ready() else []
             if not errors and self.ready():
                 backoff.succeeded()
-            self._heartbeat = time.monotonic()
+            self._liveness.beat()
             self._news.wait(min(backoff.failed(errors[0]) if errors else STUCK_SECONDS, STUCK_SECONDS / 2))
 
     def healthy(self) -> bool:
-        return time.monotonic() - self._heartbeat < STUCK_SECONDS and all(each.is_alive() for each in self._threads)
+        return self._liveness.holds()
 
     def ready(self) -> bool:
         return self._demand.current and self._supply.current
@@ -95,7 +95,7 @@ class Creator:
                 and (error := self._create(asked[0]))
             ):
                 errors.append(error)
-            self._heartbeat = time.monotonic()
+            self._liveness.beat()
         return errors
 
     def _create(self, wanted: InstanceType) -> ApiError | None:

@@ -97,7 +97,7 @@ def _read_binding(sysfs: str, address: str) -> tuple[str, str | None] | None:
 
 
 def _read_id(path: str) -> str:
-    descriptor = os.open(path, os.O_RDONLY)  # a file object would double the cost of reading a large bus
+    descriptor = os.open(path, os.O_RDONLY)  # cheaper than a file object, on a bus of hundreds of functions
     try:
         return os.read(descriptor, 16).decode(errors="replace").strip().lower().removeprefix("0x")
     finally:

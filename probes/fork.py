@@ -1,6 +1,6 @@
 """Runs a function in a forked copy of this process, which keeps none of its descriptors or signal handlers.
 
-A fresh interpreter would cost three times as much, on every scan. The price of forking beside other threads is that
+A fresh interpreter would cost more than all the rest of a rescan. The price of forking beside other threads is that
 a lock can be copied while held; the child takes none of theirs, and has a deadline in any case.
 """
 

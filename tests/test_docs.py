@@ -45,8 +45,7 @@ def test_labels():
 
 def test_metrics(machine, cluster, agent, start):
     machine.become("synthetic-cambricon-mlu370")
-    cluster.kubectl("apply", "-f", PROJECT / "manifests/chart/crds")
-    cluster.kubectl("wait", "--for=condition=Established", "crd/instancetypes.accelscout.io")
+    cluster.install_crd()
     series = (
         agent().ready().metrics() | start("--kubeconfig", cluster.admin, program="accelscout-creator").ready().metrics()
     )

@@ -43,8 +43,7 @@ def test_an_installed_copy(machine, cluster, node, tmp_path, package):
     def run(name, *words):
         return machine.run(*words, program=site / "bin" / name, PYTHONPATH=str(site)).stdout
 
-    cluster.kubectl("apply", "-f", PROJECT / "manifests/chart/crds")
-    cluster.kubectl("wait", "--for=condition=Established", "crd/instancetypes.accelscout.io")
+    cluster.install_crd()
     machine.nvidia([H100])
     run("accelscout", "run", "--once", "--compat=moai", "--node-name", node, "--kubeconfig", cluster.agent)
     run("accelscout-creator", "--once", "--kubeconfig", cluster.admin)

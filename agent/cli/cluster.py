@@ -12,7 +12,7 @@ from agent.kube.backoff import patiently
 from agent.kube.client import NODES, Client
 from agent.kube.errors import ApiError
 from agent.publish.node import read_node, update_node
-from agent.publish.patch import Metadata, Wanted, compat_changes, own_changes
+from agent.publish.patch import Wanted, all_changes
 
 CLEANERS = 3
 
@@ -41,7 +41,7 @@ def cleanup(arguments: Namespace) -> None:
         print(f"Node {arguments.node_name} {'is clean' if done else 'had nothing to remove'}.")
         return
     # Names first: a continue token expires in minutes, and thousands of patches can take longer.
-    names = patiently(lambda: [it["name"] for it in client.items(NODES) if _dirty(it, nothing)])
+    names = patiently(lambda: [it["name"] for it in client.items(NODES) if all_changes(it, nothing)])
     errors = []
     with ThreadPoolExecutor(CLEANERS) as pool:
         for number, error in enumerate(pool.map(functools.partial(_try_to_clean, client, nothing), names), 1):
@@ -51,10 +51,6 @@ def cleanup(arguments: Namespace) -> None:
     print(f"Cleaned {counted(len(names) - len(errors), 'Node')}.")
     if errors:
         raise Failure(f"{counted(len(errors), 'Node')} could not be cleaned; the first is {errors[0]}")
-
-
-def _dirty(node: Metadata, nothing: Wanted) -> bool:
-    return bool(own_changes(node, nothing) or compat_changes(node, nothing))
 
 
 def _clean(client: Client, nothing: Wanted, name: str) -> bool:

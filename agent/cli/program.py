@@ -13,12 +13,13 @@ from probes.errors import CaptureError
 from probes.text import printable
 
 
-def run_program(name: str, command: Callable[[], int | None]) -> int:
+def run_program(name: str, command: Callable[[], None]) -> int:
     sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # ignoring it is inherited, and would hide how children end
     exit_on_sigterm(128 + signal.SIGTERM)
     try:
-        return command() or 0
+        command()
+        return 0
     except (Failure, PresetsError, BusError, CaptureError) as error:
         note(f"{name}: {error}")
         return 1

@@ -21,7 +21,7 @@ from agent.publish.events import announce, stored_state
 from agent.publish.features_file import FeaturesFile
 from agent.publish.keeper import NodeKeeper
 from agent.publish.node import describe, read_node, update_node
-from agent.publish.patch import compat_changes, own_changes
+from agent.publish.patch import all_changes
 from agent.service import Endpoints, serve
 from agent.survey import Settings, is_paused, survey
 from probes.plugins import all_probes
@@ -54,7 +54,7 @@ def _once(client: Client, name: str, settings: Settings, dry_run: bool) -> None:
     snapshot = survey(settings, recover(stored), is_paused(node)).snapshot
     wanted = settings.wanted(snapshot.inventory)
     if dry_run:
-        print(json.dumps(own_changes(node, wanted).plus(compat_changes(node, wanted)).patch(), indent=2))
+        print(json.dumps(all_changes(node, wanted).patch(), indent=2))
     else:
         # Read again: the scan took time, and what others wrote meanwhile decides what is ours.
         outcome = patiently(lambda: update_node(client, read_node(client, name), wanted))

@@ -11,7 +11,7 @@ from agent.inventory.annotation import recover
 from agent.inventory.ledger import Ledger, Snapshot
 from agent.loop.scanner import Scanner
 from agent.publish.patch import Metadata, Wanted
-from agent.service import STUCK_SECONDS, start_threads
+from agent.service import Liveness, start_threads
 from agent.survey import Settings, is_paused
 from probes import PciFunction
 from probes.catalog import Probe
@@ -41,25 +41,24 @@ class Daemon:
         self._runner = Runner(settings.machine)
         self._scanner = Scanner(self._runner, probes, interval, self._take)
         self._lock, self._looked, self._recalled = threading.RLock(), threading.Event(), False
-        self._threads: list[threading.Thread] = []
-        self._heartbeat = time.monotonic()
+        self._liveness = Liveness()
         self._troubles: dict[str, str] = {}
         self.publisher: Publisher | None = None
         self.snapshot: Snapshot | None = None
         self.last_scan = 0.0
 
     def run(self, publisher: Publisher, stop: threading.Event) -> None:
-        self.publisher, self._threads = publisher, start_threads(publisher.tasks, stop)
+        self.publisher, self._liveness.threads = publisher, start_threads(publisher.tasks, stop)
         self._looked.wait(FIRST_LOOK_SECONDS)  # the Node may say that probing must rest
         with self._runner:
             while not stop.is_set():
-                self._heartbeat = time.monotonic()
+                self._liveness.beat()
                 if self._scanner.step():
                     self._publish()
 
     def healthy(self) -> bool:
         """No probe and no API call runs on the loop's thread, so neither can make this false."""
-        return time.monotonic() - self._heartbeat < STUCK_SECONDS and all(each.is_alive() for each in self._threads)
+        return self._liveness.holds()
 
     def ready(self) -> bool:
         return self.publisher is not None and self.publisher.up_to_date

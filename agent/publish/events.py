@@ -3,6 +3,7 @@
 import logging
 import time
 
+from agent.clock import timestamp
 from agent.inventory.model import Inventory, State
 from agent.inventory.summary import BadAnnotation, summarise
 from agent.kube.client import Client
@@ -22,7 +23,7 @@ def stored_state(annotation: str | None) -> str:
 
 def announce(client: Client, node: Metadata, before: str, inventory: Inventory) -> None:
     """Best effort: the labels already say it, and an operator may forbid Events."""
-    now, state, name = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), inventory.state, node["name"]
+    now, state, name = timestamp(time.time()), inventory.state, node["name"]
     because = f": {inventory.reason}" if inventory.reason else ""
     event = {
         "metadata": {"name": f"{name[:200].rstrip('.-')}.{time.time_ns():x}"},

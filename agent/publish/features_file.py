@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+from agent.clock import timestamp
 from agent.errors import Failure
 from agent.publish.patch import Wanted
 
@@ -48,7 +49,7 @@ class FeaturesFile:
         body = _body(wanted)
         if body == self._body and time.time() < self._renew_at and (self._dry_run or self._on_disk() == self._written):
             return
-        expiry = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + self._lifetime))
+        expiry = timestamp(time.time() + self._lifetime)
         text = f"# +expiry-time={expiry}\n{body}"
         if self._dry_run:
             print(text, end="")

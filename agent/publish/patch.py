@@ -71,5 +71,9 @@ def compat_changes(node: Metadata, wanted: Wanted) -> Changes:
     return Changes(labels, _differing({key: write_record(owned)}, annotations))
 
 
+def all_changes(node: Metadata, wanted: Wanted) -> Changes:
+    return own_changes(node, wanted).plus(compat_changes(node, wanted))
+
+
 def _differing(wanted: Mapping[str, str | None], found: Mapping[str, str]) -> dict[str, str | None]:
     return {key: value for key, value in sorted(wanted.items()) if found.get(key) != value}

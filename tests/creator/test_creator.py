@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from tests.support.machine import H100, PROJECT, T4
+from tests.support.cluster import CRD
+from tests.support.machine import H100, T4
 from tests.support.processes import eventually
 
 CREATOR = "accelscout-creator"
 TYPES = "/apis/accelscout.io/v1alpha1/instancetypes"
-CRD = PROJECT / "manifests/chart/crds/instancetypes.yaml"
 
 
 def inventory(schema=1, **changes):
@@ -24,8 +24,7 @@ def sizes(cluster):
 
 @pytest.fixture
 def empty(cluster):
-    cluster.kubectl("apply", "-f", CRD)
-    cluster.kubectl("wait", "--for=condition=Established", "-f", CRD)
+    cluster.install_crd()
     cluster.kubectl("delete", "nodes,instancetypes.accelscout.io", "--all")
     return cluster
 

@@ -6,10 +6,11 @@ import subprocess
 
 import urllib3
 
-from tests.support.machine import short
+from tests.support.machine import PROJECT, short
 from tests.support.processes import eventually, find_program, unused_port
 
 NODES = "/api/v1/nodes"
+CRD = PROJECT / "manifests/chart/crds/instancetypes.yaml"
 PLATFORM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 _AUDIT_RULE = {"level": "Metadata", "users": ["agent"], "omitStages": ["ResponseStarted", "ResponseComplete"]}
 
@@ -88,6 +89,10 @@ class Cluster:
 
     def grant(self, role):
         self.kubectl("create", "clusterrolebinding", role, f"--clusterrole={role}", "--user=agent")
+
+    def install_crd(self):
+        self.kubectl("apply", "-f", CRD)
+        self.kubectl("wait", "--for=condition=Established", "-f", CRD)
 
     def kubeconfig(self, name, user, server=None):
         place = {"server": server or self.url, "certificate-authority-data": _inline(self.certificate)}
