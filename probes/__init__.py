@@ -3,6 +3,7 @@
 from probes.bus import PciFunction, PciMatch
 from probes.device import Device, Partition, Reading
 from probes.errors import Cause, ProbeError
+from probes.faults import Fault
 from probes.host import Host, Tool
 
-__all__ = ["Cause", "Device", "Host", "Partition", "PciFunction", "PciMatch", "ProbeError", "Reading", "Tool"]
+__all__ = ["Cause", "Device", "Fault", "Host", "Partition", "PciFunction", "PciMatch", "ProbeError", "Reading", "Tool"]

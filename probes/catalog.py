@@ -1,6 +1,6 @@
 """The list of probes, and which cards are whose. It imports no vendor module."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from probes.bus import PciFunction, PciMatch, Wanted
@@ -9,7 +9,8 @@ from probes.locate import NPU_SMI, find_nvml, find_tool
 
 DISPLAY, COPROCESSOR, ACCELERATOR, COMMUNICATION = "03", "0b40", "12", "0780"
 COMPUTE = (DISPLAY, COPROCESSOR, ACCELERATOR)
-PAUSABLE = "nvidia"  # the vendor whose driver upgrades are announced on the Node
+Installed = Callable[[str | None, str | None], object]  # takes the host root and the driver root
+RestRule = Callable[[Mapping[str, str]], str | None]  # takes the Node's labels, and gives a reason to rest
 
 
 class Probe(NamedTuple):
@@ -18,8 +19,9 @@ class Probe(NamedTuple):
     vendor: str
     module: str
     pci: tuple[PciMatch, ...]
-    installed: Callable[[str | None], object] | None = None  # if true of the host root, it runs with no card too
+    installed: Installed | None = None  # if true of the machine, it runs with no card too
     broken: ProbeError | None = None  # a plugin that did not load, and whose cards are therefore unknown
+    rests: RestRule | None = None  # for a vendor whose driver upgrades are announced on the Node
 
     def functions(self, bus: Iterable[PciFunction]) -> tuple[PciFunction, ...]:
         return tuple(function for function in bus if any(match.accepts(function) for match in self.pci))
@@ -33,19 +35,26 @@ def wanted_by(probes: Sequence[Probe]) -> Wanted | None:
     return None if any(probe.broken for probe in probes) else wanted
 
 
-def _probe(vendor: str, *pci: PciMatch, installed: Callable[[str | None], object] | None = None) -> Probe:
-    return Probe(vendor, f"probes.vendors.{vendor}", pci, installed)
+def _probe(vendor: str, *pci: PciMatch, installed: Installed | None = None, rests: RestRule | None = None) -> Probe:
+    return Probe(vendor, f"probes.vendors.{vendor}", pci, installed, rests=rests)
+
+
+def _paused_by_gpu_operator(labels: Mapping[str, str]) -> str | None:
+    for key, value in labels.items():
+        if key.startswith("nvidia.com/gpu.deploy.") and "paused-for-" in value:
+            return "the GPU Operator has this node paused"
+    return None
 
 
 BUILT_IN = (
-    _probe("nvidia", PciMatch("10de", (DISPLAY, ACCELERATOR)), installed=find_nvml),
+    _probe("nvidia", PciMatch("10de", (DISPLAY, ACCELERATOR)), installed=find_nvml, rests=_paused_by_gpu_operator),
     # Discrete cards are 6xxx and 7xxx. The rest is integrated graphics or a BMC's, but Strix Halo (1586) computes.
     _probe("amd", PciMatch("1002", (DISPLAY,), devices=("6", "7", "1586")), PciMatch("1002", (ACCELERATOR,))),
     _probe(
         "ascend",
         PciMatch("19e5", COMPUTE, devices=("d1", "d5", "d8"), not_devices=("d805",)),  # d805 is a vNPU
         *(PciMatch(partner, devices=("d500", "d802")) for partner in ("20c6", "203f", "20e9")),
-        installed=lambda root: find_tool(root, NPU_SMI),
+        installed=lambda root, _: find_tool(root, NPU_SMI),
     ),
     _probe("cambricon", PciMatch("cabc", COMPUTE)),
     # Every Hygon CPU's chipset has this vendor id too.

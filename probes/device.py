@@ -1,17 +1,20 @@
-"""The facts that a probe returns.
+"""The facts that a probe returns. `Device` is their one table: all other code learns of a fact from its line there.
 
 These are named tuples because importing `dataclasses` would slow the start of every command.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, NamedTuple
 
+from probes import facts
 from probes.errors import Cause, ProbeError
-from probes.text import pci_address, printable
+from probes.facts import Details, Fact
+from probes.faults import VERDICTS, Fault, Health, worst
+from probes.text import printable
 
 MAX_DEVICES = 1024
 MAX_PARTITIONS = 256
 MAX_MEMORY_MIB = 1 << 24  # past 16 TiB, a tool has printed bytes or KiB
-HEALTHS = ("ok", "warning", "failed", "unknown")
 
 
 class Partition(NamedTuple):
@@ -22,73 +25,100 @@ class Partition(NamedTuple):
     in_use: bool = False
 
 
+def _partitions(entries: Sequence[Any]) -> tuple[Partition, ...]:
+    if len(entries) > MAX_PARTITIONS:
+        raise ValueError(f"a device has more than {MAX_PARTITIONS} partitions")
+    return tuple(Partition(printable(name, 50), facts.text(key), bool(used)) for name, key, used in entries)
+
+
+def _unread(names: Iterable[str]) -> tuple[str, ...]:
+    given = set(names)
+    return tuple(str(name) for name in (*Device._fields, *Fault) if name in given)
+
+
 class Device(NamedTuple):
     """One whole accelerator as its driver lists it. `None` is unknown. Build it with keywords."""
 
-    vendor: str
-    name: str | None = None
-    memory_mib: int | None = None
-    pci: str | None = None
-    driver: str | None = None
-    health: str = "unknown"
-    uuid: str | None = None
-    pci_id: str | None = None  # vendor:device; taken from the bus where the probe leaves it out
-    slot: str | None = None  # how the vendor's tool addresses it, where an address is not enough
-    virtual: bool = False  # a share of a card, seen from inside a guest
-    partitions: tuple[Partition, ...] = ()
-    clique: str | None = None
-    compute_capability: str | None = None
-    cores: int | None = None
-    runtime: str | None = None
-    unread: tuple[str, ...] = ()  # fields whose optional query failed: they keep their last value
+    vendor: Annotated[str, Fact(facts.vendor_key, "always", about="model", keeps_last=False)]
+    name: Annotated[str | None, Fact(facts.text, "always", about="model")] = None
+    memory_mib: Annotated[int | None, Fact(facts.size(MAX_MEMORY_MIB), "always", about="model")] = None
+    pci: Annotated[str | None, Fact(facts.address, "always", about="card")] = None
+    driver: Annotated[str | None, Fact(facts.text, "always", about="model")] = None
+    # "ok" only if a health query answered. Faults make it worse, so a probe that gives them need not.
+    health: Annotated[Health, Fact(facts.health, "always")] = "unknown"
+    uuid: Annotated[str | None, Fact(facts.text, about="card")] = None
+    # vendor:device. It is taken from the bus where the probe leaves it out.
+    pci_id: Annotated[str | None, Fact(facts.text, about="model")] = None
+    # How the vendor's tool addresses it, where a PCI address is not enough.
+    slot: Annotated[str | None, Fact(facts.text, about="card")] = None
+    # A share of a card, seen from inside a guest.
+    virtual: Annotated[bool, Fact(bool, about="model")] = False
+    partitions: Annotated[tuple[Partition, ...], Fact(_partitions)] = ()
+    clique: Annotated[str | None, Fact(facts.text)] = None
+    compute_capability: Annotated[str | None, Fact(facts.text)] = None
+    cores: Annotated[int | None, Fact(facts.size(1 << 24))] = None
+    runtime: Annotated[str | None, Fact(facts.text)] = None
+    # Fields and fault codes whose optional query failed. They keep their last value; "health" covers every code.
+    unread: Annotated[tuple[str, ...], Fact(_unread, "never", keeps_last=False)] = ()
+    faults: Annotated[tuple[Fault, ...], Fact(facts.fault_codes, "always")] = ()
+    serial: Annotated[str | None, Fact(facts.text, about="card")] = None
+    firmware: Annotated[str | None, Fact(facts.text)] = None
+    numa_node: Annotated[int | None, Fact(facts.number(1 << 16), about="card")] = None
+    # In a mode that hands out partitions only, even if none exists: MIG mode with no instance.
+    split_mode: Annotated[bool, Fact(bool)] = False
+    # The vendor's tool says that the device cannot be split on this machine.
+    refuses_split: Annotated[bool, Fact(bool)] = False
+    # A process runs on it.
+    busy: Annotated[bool, Fact(bool, "never", keeps_last=False)] = False
+    # Steady facts of one vendor, as (name, text), that only another system's labels need.
+    details: Annotated[Details, Fact(facts.details)] = ()
+
+    @property
+    def split(self) -> bool:
+        return self.split_mode or bool(self.partitions)
+
+    def with_faults(self, *more: Fault) -> "Device":
+        """With these faults too, and with the health that all of its faults give."""
+        faults = tuple(sorted({*self.faults, *more}))
+        return self._replace(faults=faults, health=worst([self.health, *(fault.health for fault in faults)]))
+
+
+FACTS: dict[str, Fact] = {field: hint.__metadata__[0] for field, hint in Device.__annotations__.items()}
 
 
 class Reading(NamedTuple):
-    """One answer of one probe. `lost` counts devices that the driver lists and cannot reach."""
+    """One answer of one probe."""
 
     devices: tuple[Device, ...]
-    lost: int = 0
+    lost: int = 0  # how many devices the driver lists and cannot reach
+    guests: tuple[str, ...] = ()  # addresses of cards that serve virtual machines, as on a vGPU host
+    displays: tuple[str, ...] = ()  # addresses of cards that only drive a screen
 
 
 def reading_to_json(reading: Reading) -> dict[str, Any]:
-    return {"devices": [device._asdict() for device in reading.devices], "lost": reading.lost}
+    return reading._asdict() | {"devices": [device._asdict() for device in reading.devices]}
 
 
 def reading_from_json(fields: dict[str, Any]) -> Reading:
     """Every reading passes through here, so nothing later has to distrust a field."""
     if len(fields["devices"]) > MAX_DEVICES:
         raise ProbeError(Cause.LIMIT, f"{len(fields['devices']):,} devices, past the limit of {MAX_DEVICES:,} a node")
-    return Reading(tuple(map(device_from_json, fields["devices"])), _number(fields["lost"], MAX_DEVICES) or 0)
-
-
-def device_from_json(fields: dict[str, Any]) -> Device:
-    """Raises ValueError, TypeError, KeyError or AttributeError for a wrong shape. Unknown fields are ignored."""
-    texts = ("name", "driver", "uuid", "pci_id", "slot", "clique", "compute_capability", "runtime")
-    known: dict[str, Any] = {field: _text(fields.get(field)) for field in texts}
-    health, partitions = fields.get("health", "unknown"), fields.get("partitions", ())
-    if health not in HEALTHS:
-        raise ValueError(f"health is {health!r}, not one of {', '.join(HEALTHS)}")
-    if len(partitions) > MAX_PARTITIONS:
-        raise ValueError(f"a device has more than {MAX_PARTITIONS} partitions")
-    return Device(
-        vendor=printable(fields["vendor"], 40),
-        memory_mib=_number(fields.get("memory_mib"), MAX_MEMORY_MIB),
-        cores=_number(fields.get("cores"), 1 << 24),
-        pci=pci_address(fields.get("pci") or ""),
-        health=health,
-        virtual=bool(fields.get("virtual")),
-        partitions=tuple(Partition(printable(name, 50), _text(key), bool(used)) for name, key, used in partitions),
-        unread=tuple(field for field in Device._fields if field in fields.get("unread", ())),
-        **known,
+    return Reading(
+        devices=tuple(map(device_from_json, fields["devices"])),
+        lost=facts.number(MAX_DEVICES)(fields["lost"]) or 0,
+        guests=_addresses(fields.get("guests", ())),
+        displays=_addresses(fields.get("displays", ())),
     )
 
 
-def _text(value: str | None) -> str | None:
-    return None if value is None else printable(value, 200) or None
+def device_from_json(fields: dict[str, Any]) -> Device:
+    """Raises one of DAMAGED_DATA for a wrong shape. Unknown fields are ignored."""
+    device = Device(**{field: fact.check(fields[field]) for field, fact in FACTS.items() if field in fields})
+    explained = any(fault.health == device.health for fault in device.faults)
+    if device.health in VERDICTS and not explained:
+        return device.with_faults(VERDICTS[device.health])
+    return device.with_faults()
 
 
-def _number(value: object, limit: int) -> int | None:
-    """Zero is how tools say "unknown"."""
-    if value is not None and (type(value) is not int or not 0 <= value <= limit):
-        raise ValueError(f"{str(value)[:40]} is not a whole number from 0 to {limit:,}")
-    return value or None
+def _addresses(entries: Sequence[str]) -> tuple[str, ...]:
+    return tuple(sorted({address for entry in entries[:MAX_DEVICES] if (address := facts.address(entry))}))

@@ -21,6 +21,7 @@ class Cause(StrEnum):
     CRASH = "crash"
     PAUSED = "paused-for-upgrade"
     LIMIT = "limit-exceeded"
+    CONFIDENTIAL = "confidential-guest"
     PLUGIN = "broken-plugin"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from probes.errors import Cause, ProbeError
+from probes.machine import Machine
 from probes.text import excerpt, plain
 
 
@@ -25,6 +26,8 @@ class Output(NamedTuple):
 
 
 class Host(ABC):
+    machine = Machine()  # the operator's settings; the defaults in a replay
+
     @abstractmethod
     def read_sysfs(self, path: str) -> str | None:
         """A file under sysfs, trimmed, or None if it cannot be read."""

@@ -8,6 +8,7 @@ from typing import Any
 from probes.errors import Cause, ProbeError
 from probes.host import Host, Output, Tool, command_line
 from probes.locate import find_tool, search_path
+from probes.machine import Machine
 from probes.process import Process, wait_for_any
 
 MAX_TOOL_OUTPUT = 8 << 20
@@ -15,8 +16,11 @@ CALLS_AT_ONCE = 8
 
 
 class LiveHost(Host):
-    def __init__(self, sysfs: str, root: str | None, deadline: float) -> None:
-        self._sysfs, self._root, self._deadline = sysfs, root, deadline
+    def __init__(self, machine: Machine, deadline: float) -> None:
+        self.machine = machine
+        self._sysfs = machine.sysfs
+        self._root = machine.host_root
+        self._deadline = deadline
         self.record: dict[str, dict[str, Any]] = {"files": {}, "folders": {}, "commands": {}, "libraries": {}}
 
     def read_sysfs(self, path: str) -> str | None:

@@ -64,17 +64,18 @@ def find_file(root: str | None, paths: Iterable[str]) -> str | None:
     return next((real for path in paths if os.path.isfile(real := resolve(root, path))), None)
 
 
-def find_nvml(root: str | None) -> str | None:
+def find_nvml(root: str | None, driver_root: str | None = None) -> str | None:
     """What to give the dynamic loader. Only this one file is ever loaded: the host's libc must stay out."""
     if not root and _on_loader_path(NVML):
         return NVML
-    for driver_root, folders in _NVIDIA_ROOTS.items():
-        real_root = resolve(root, driver_root)
+    roots = {driver_root: _LIBRARY_FOLDERS} if driver_root else _NVIDIA_ROOTS
+    for candidate, folders in roots.items():
+        real_root = resolve(root, candidate)
         if not os.path.isdir(real_root):
             continue
         # A driver container's links are absolute in its own root; those of other installs, in the host's.
         paths = [f"{folder}/{NVML}" for folder in folders]
-        if found := find_file(real_root, paths) or find_file(root, (f"{driver_root}/{path}" for path in paths)):
+        if found := find_file(real_root, paths) or find_file(root, (f"{candidate}/{path}" for path in paths)):
             return found
     return None
 

@@ -1,7 +1,7 @@
 """Decides which probes run, and runs them side by side. It owns their deadlines, errors and timing."""
 
 import time
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from probes.child import read
 from probes.device import MAX_DEVICES
@@ -9,17 +9,10 @@ from probes.errors import Cause, ProbeError
 from probes.finding import Finding
 from probes.launch import Child
 from probes.live_host import LiveHost
+from probes.machine import Machine as Machine  # release 0.1 has it here
 from probes.process import wait_for_any
 
 DYING_SECONDS = 0.5  # how long a killed child may take to go before it counts as stuck
-
-
-class Machine(NamedTuple):
-    """Where to look, and for how long."""
-
-    sysfs: str = "/sys"
-    host_root: str | None = None
-    probe_timeout: float = 30.0
 
 
 class Runner:
@@ -43,11 +36,14 @@ class Runner:
         """The vendors that were started and not yet collected."""
         return {*self._running, *self._ready}
 
-    def start(self, finding: Finding, paused: bool = False) -> None:
-        """Starts the vendor's probe if it should run. Either way `collect` gives its finding."""
+    def start(self, finding: Finding, resting: str | None = None) -> None:
+        """Starts the vendor's probe if it should run. Either way `collect` gives its finding.
+
+        `resting` is the reason, if the driver must be left alone.
+        """
         vendor = finding.vendor
         self.cancel(vendor)
-        if without_running := self._settle(finding, paused):
+        if without_running := self._settle(finding, resting):
             self._ready[vendor] = without_running
             return
         try:
@@ -83,21 +79,21 @@ class Runner:
 
     def _work(self, finding: Finding, deadline: float) -> dict[str, Any]:
         """In the child."""
-        host = LiveHost(self.machine.sysfs, self.machine.host_root, deadline)
+        host = LiveHost(self.machine, deadline)
         answer = read(finding.probe.module, host, finding.cards)
         return answer | {"record": host.record} if self._record else answer
 
-    def _settle(self, finding: Finding, paused: bool) -> Finding | None:
+    def _settle(self, finding: Finding, resting: str | None) -> Finding | None:
         """The finding, where no process is needed or allowed."""
         installed = finding.probe.installed
         if finding.error or (not finding.cards and (finding.passthrough or not installed)):
             return finding
-        if not finding.cards and installed and not installed(self.machine.host_root):
+        if not finding.cards and installed and not installed(self.machine.host_root, self.machine.driver_root):
             return finding.failed(Cause.NOT_INSTALLED, f"no {finding.vendor} driver is installed")
         if len(finding.cards) > MAX_DEVICES:
             return finding.failed(Cause.LIMIT, f"{len(finding.cards):,} cards, past the limit of {MAX_DEVICES:,}")
-        if paused:
-            return finding.failed(Cause.PAUSED, "probing rests while the GPU Operator has this node paused")
+        if resting:
+            return finding.failed(Cause.PAUSED, f"probing rests while {resting}")
         if self._stuck(finding.vendor):
             return finding.failed(Cause.TIMEOUT, f"the last {finding.vendor} probe was killed and is still stuck")
         return None

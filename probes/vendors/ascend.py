@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from probes import Device, Host, Partition, PciFunction, ProbeError, Reading
 from probes.errors import unrecognised
+from probes.faults import Health
 from probes.locate import NPU_SMI
 from probes.table import Record, listed, read_table
 from probes.text import driver_version
 
-HEALTH = {"OK": "ok", "WARNING": "warning", "ALARM": "failed", "CRITICAL": "failed"}
+HEALTH: dict[str, Health] = {"OK": "ok", "WARNING": "warning", "ALARM": "failed", "CRITICAL": "failed"}
 A3 = "Ascend910"  # every A3 chip prints this name, and the board query tells which it is
 SPLITTABLE = r"(?!.*vir)(?:Ascend ?)?(?:310P|910|I2|A2G)"
 

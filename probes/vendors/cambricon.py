@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from probes import Device, Host, PciFunction, Reading, Tool
 from probes.errors import unrecognised
+from probes.faults import Health
 from probes.table import listed
 from probes.text import lines
 
@@ -60,7 +61,7 @@ def _device(title: str, card: Card) -> Device:
     )
 
 
-def _health(device: str | None, driver: str) -> str:
+def _health(device: str | None, driver: str) -> Health:
     if device == "In Problem" or "error" in driver.lower():
         return "failed"
     if device != "Good":

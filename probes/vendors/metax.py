@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from probes import Device, Host, Partition, PciFunction, Reading, Tool
+from probes.faults import Health
 from probes.table import Record, listed, read_table, smi_device
 from probes.text import driver_version
 
@@ -26,5 +27,7 @@ def _device(record: Record, driver: str | None, slices: Counter[str]) -> tuple[s
     if record.title("^Board"):  # from 2.2.9 the number beside the name is the board's, and the GPU's has its own cell
         index = record.match(r"^GPU\s+Persist", r"(\d+).*")[1]
     state = record.rows[1][-1]  # GPU-State, which some versions leave untitled
-    health = "failed" if state.lower().startswith(("not", "unavail")) else "ok" if state == "Available" else "unknown"
+    health: Health = (
+        "failed" if state.lower().startswith(("not", "unavail")) else "ok" if state == "Available" else "unknown"
+    )
     return index, device._replace(health=health, slot=index, partitions=(Partition("sgpu"),) * slices[index])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from probes import Cause, Device, Host, Partition, PciFunction, ProbeError, Reading
+from probes.faults import Health
 from probes.text import pci_address
 from probes.vendors import nvml
 
@@ -53,7 +54,7 @@ def _device(gpu: dict[str, Any], system: dict[str, Any]) -> Device:
     )
 
 
-def _health(remapping: dict[str, bool]) -> str:
+def _health(remapping: dict[str, bool]) -> Health:
     """A pending row remap needs a reset; a failed one means that the card must be replaced."""
     return "failed" if remapping.get("failed") else "warning" if remapping.get("pending") else "ok"
 

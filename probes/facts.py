@@ -1,0 +1,85 @@
+"""How a fact about a device is declared, and the checks that a declaration can name.
+
+A check takes a value from a probe child, a capture or an annotation, and gives it back clean. It raises one of
+`DAMAGED_DATA` for a wrong type or a value out of bounds.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NamedTuple
+
+from probes.faults import HEALTHS, Fault, Health
+from probes.text import pci_address, printable
+
+Check = Callable[[Any], Any]
+Details = tuple[tuple[str, str], ...]
+MAX_DETAILS = 128
+
+
+class Fact(NamedTuple):
+    check: Check
+    # Whether the annotation holds it. One that fluctuates must say "never", or every scan would write the Node.
+    on_node: Literal["always", "if-known", "never"] = "if-known"
+    # "model": alike on cards of one PCI id, so a card that does not answer borrows it from a sibling.
+    # "card": tells one card from the next, so a card that is lost keeps its own.
+    # "moment": holds only for as long as the card answers.
+    about: Literal["model", "card", "moment"] = "moment"
+    # Whether it keeps its last value when the probe lists it as `unread`.
+    keeps_last: bool = True
+
+
+def text(value: str | None) -> str | None:
+    if value is None:
+        return None
+    return printable(value, 200) or None
+
+
+def vendor_key(value: str) -> str:
+    return printable(value, 40)
+
+
+def address(value: str | None) -> str | None:
+    return pci_address(value or "")
+
+
+def number(limit: int) -> Check:
+    """A whole number for which zero is a real value."""
+
+    def check(value: object) -> int | None:
+        if value is None:
+            return None
+        if type(value) is not int or not 0 <= value <= limit:
+            raise ValueError(f"{str(value)[:40]} is not a whole number from 0 to {limit:,}")
+        return value
+
+    return check
+
+
+def size(limit: int) -> Check:
+    """A whole number for which zero is how tools say "unknown"."""
+    check = number(limit)
+    return lambda value: check(value) or None
+
+
+def health(value: Health) -> Health:
+    if value not in HEALTHS:
+        raise ValueError(f"health is {value!r}, not one of {', '.join(HEALTHS)}")
+    return value
+
+
+def fault_codes(codes: Iterable[str]) -> tuple[Fault, ...]:
+    """A code of a later release is dropped. The device's health still tells of it."""
+    if isinstance(codes, str):
+        raise TypeError("faults is a tuple of codes, not one code")
+    given = set(codes)
+    return tuple(fault for fault in sorted(Fault) if fault in given)
+
+
+def details(pairs: Details | dict[str, str]) -> Details:
+    found = dict(pairs)
+    if len(found) > MAX_DETAILS:
+        raise ValueError(f"a device has more than {MAX_DETAILS} details")
+    for key in found:
+        if not re.fullmatch(r"[\w.+-]{1,80}", key, re.ASCII):
+            raise ValueError(f"{key[:80]!r} is not the name of a detail")
+    return tuple((key, printable(found[key], 200)) for key in sorted(found))

@@ -1,0 +1,28 @@
+"""Finds the card that has less of something than its like. With nothing to compare it with, no card is at fault."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+
+class Measure(NamedTuple):
+    place: str  # the card's address
+    model: Hashable  # only cards of one model are compared
+    amount: int
+
+
+def below_most(measures: Iterable[Measure], smallest_group: int = 3) -> set[str]:
+    """The places whose amount is below that of more than half of the cards of their model."""
+    groups: defaultdict[Hashable, list[Measure]] = defaultdict(list)
+    for measure in measures:
+        groups[measure.model].append(measure)
+    short = set()
+    for group in groups.values():
+        if len(group) < smallest_group:
+            continue
+        amounts = Counter(measure.amount for measure in group)
+        for measure in group:
+            better = sum(count for amount, count in amounts.items() if amount > measure.amount)
+            if better > len(group) / 2:
+                short.add(measure.place)
+    return short
