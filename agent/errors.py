@@ -3,3 +3,7 @@
 
 class Failure(Exception):
     pass
+
+
+class UsageError(Exception):
+    """Arguments that are wrong together: one line, and exit 2."""

@@ -2,18 +2,62 @@
 
 import re
 from collections.abc import Mapping
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 DEFAULT_PREFIX = "accelscout.io"
 MAX_LABEL = 63
-# The chart's admission policy has the same pattern, and a test holds the two together.
-OWNED = (
-    "present|state|count|vendor|family|tier|product|memory-mib|unit-cpu|unit-ram|vnpu-capable"
-    "|family[.][a-z0-9-]+([.](count|tier|memory-mib))?"
-    "|vendor[.][a-z0-9]+([.](state|driver))?"
-    "|series[.][a-z0-9-]+"
-    "|partition[.].+"
-)
+# What can stand in each placeholder of a label's name.
+_PLACEHOLDERS = {"<family>": "[a-z0-9-]+", "<vendor>": "[a-z0-9]+", "<series>": "[a-z0-9-]+", "<profile>": ".+"}
+
+
+class Label(StrEnum):
+    """Every label that the agent owns, without its prefix. The chart's admission policy is rendered from this."""
+
+    PRESENT = "present"
+    STATE = "state"
+    COUNT = "count"
+    VENDOR = "vendor"
+    FAMILY = "family"
+    TIER = "tier"
+    PRODUCT = "product"
+    MEMORY_MIB = "memory-mib"
+    UNIT_CPU = "unit-cpu"
+    UNIT_RAM = "unit-ram"
+    VNPU_CAPABLE = "vnpu-capable"
+    HAS_FAMILY = "family.<family>"
+    FAMILY_COUNT = "family.<family>.count"
+    FAMILY_TIER = "family.<family>.tier"
+    FAMILY_MEMORY_MIB = "family.<family>.memory-mib"
+    HAS_VENDOR = "vendor.<vendor>"
+    VENDOR_STATE = "vendor.<vendor>.state"
+    VENDOR_DRIVER = "vendor.<vendor>.driver"
+    HAS_SERIES = "series.<series>"
+    PARTITION = "partition.<profile>"
+    # The admission policy of release 0.1 allows the labels above this line, and refuses those below.
+    USABLE = "usable"
+    FAMILY_USABLE = "family.<family>.usable"
+    USABLE_MEMORY_GIB = "usable-memory-gib"
+    PARTITIONED = "partitioned"
+    HEALTH = "health"
+    FABRIC_DOMAIN = "fabric-domain"
+    VNPU_LAYOUT_STATE = "vnpu-layout.state"
+
+    def of(self, subject: str) -> str:
+        """The name for one family, vendor, series or profile."""
+        before, _, rest = self.value.partition("<")
+        return before + subject + rest.partition(">")[2]
+
+    @property
+    def pattern(self) -> str:
+        pattern = self.value.replace(".", "[.]")
+        for placeholder, allowed in _PLACEHOLDERS.items():
+            pattern = pattern.replace(placeholder, allowed)
+        return pattern
+
+
+OWNED = "|".join(label.pattern for label in Label)
+OWNED_IN_FIRST_RELEASE = "|".join(label.pattern for label in list(Label)[: list(Label).index(Label.USABLE)])
 
 
 class Keys(NamedTuple):
@@ -27,6 +71,21 @@ class Keys(NamedTuple):
     def compat_record(self) -> str:
         """The annotation that lists the other systems' labels that this agent wrote."""
         return f"{self.prefix}/compat-labels"
+
+    @property
+    def expected_count(self) -> str:
+        """An operator's label, which the agent only reads."""
+        return f"{self.prefix}/expected-count"
+
+    @property
+    def vnpu_layout(self) -> str:
+        """An operator's label, which the agent only reads."""
+        return f"{self.prefix}/vnpu-layout"
+
+    @property
+    def fenced(self) -> str:
+        """The creator's label."""
+        return f"{self.prefix}/fenced"
 
     def inventory_of(self, node: Mapping[str, Any]) -> str | None:
         text: str | None = (node.get("annotations") or {}).get(self.inventory)

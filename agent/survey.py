@@ -10,7 +10,7 @@ from agent.keys import Keys
 from agent.publish.patch import Metadata, Wanted
 from presets import Presets, load_presets
 from probes.bus import PciFunction, read_bus
-from probes.catalog import PAUSABLE, wanted_by
+from probes.catalog import wanted_by
 from probes.finding import Finding
 from probes.plugins import all_probes
 from probes.runner import Machine, Runner
@@ -43,7 +43,7 @@ def survey(settings: Settings, stored: Iterable[Record] = (), paused: bool = Fal
     asked = [Finding.on_bus(probe, bus) for probe in probes]
     with Runner(settings.machine, record) as runner:
         for finding in asked:
-            runner.start(finding, paused and finding.vendor == PAUSABLE)
+            runner.start(finding, "the node is paused" if paused and finding.probe.rests else None)
         possible = {it.vendor for it in asked if it.functions or it.probe.installed}
         presets = settings.load_presets((probe.vendor for probe in probes), possible)  # while the children work
         findings = runner.collect_all()

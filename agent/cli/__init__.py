@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
 from agent.cli.parser import build_parser
 from agent.cli.program import run_program
@@ -10,6 +9,5 @@ from agent.cli.program import run_program
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
-    arguments = build_parser(words[0] if words else None).parse_args(words)
-    module, function = arguments.handler
-    return run_program("accelscout", lambda: getattr(import_module(f"agent.cli.{module}"), function)(arguments))
+    command = build_parser(words[0] if words else "").command(words)
+    return run_program("accelscout", command)

@@ -3,21 +3,46 @@
 import argparse
 import os
 import re
-from collections.abc import Callable, Collection
-from typing import Any, NoReturn
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NoReturn, TypeVar
 
+from agent.errors import UsageError
 from agent.keys import DEFAULT_PREFIX, is_dns_name, label_prefix
 from probes.text import printable
 
 VARIABLES = "Each option can also be set as ACCELSCOUT_<FLAG>, with commas between repeated values."
 _SWITCH = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
+Options = TypeVar("Options", bound=tuple[Any, ...])
 
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **options)
         self._settings: dict[str, tuple[str, Callable[[str], Any], str | None]] = {}
+        self._subcommands: Any = None
+
+    def subcommand(self, name: str, about: str) -> "Parser":
+        if self._subcommands is None:
+            self._subcommands = self.add_subparsers(title="commands", metavar="COMMAND", required=True)
+        parser: Parser = self._subcommands.add_parser(name, help=about, description=f"{about[0].upper()}{about[1:]}.")
+        return parser
+
+    def runs(self, function: Callable[[Options], None], options: type[Options]) -> None:
+        """`options` is a named tuple with a field for each argument, or for a named tuple of shared ones."""
+
+        def call(arguments: argparse.Namespace) -> None:
+            try:
+                function(_typed(options, arguments))
+            except UsageError as error:
+                self.error(str(error))
+
+        self.set_defaults(call=call)
+
+    def command(self, words: Sequence[str] | None) -> Callable[[], None]:
+        """The function that `words` choose, with its options."""
+        arguments = self.parse_args(words)
+        return lambda: arguments.call(arguments)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {printable(message, 500)} (see --help)\n")
@@ -56,8 +81,24 @@ class Parser(argparse.ArgumentParser):
         self._settings[name] = f"ACCELSCOUT_{name.upper()}", read, default
 
 
-def add_kubeconfig(parser: Parser) -> None:
-    parser.setting("--kubeconfig", "FILE", "default: KUBECONFIG, else the pod's service account, else ~/.kube/config")
+def _typed(options: type[Options], arguments: argparse.Namespace) -> Options:
+    values = {}
+    for field, kind in options.__annotations__.items():
+        is_group = field not in arguments and hasattr(kind, "_fields")
+        values[field] = _typed(kind, arguments) if is_group else getattr(arguments, field)
+    return options(**values)
+
+
+def examples(*lines: str) -> str:
+    return "\n".join(["examples:", *(f"  accelscout {line}" for line in lines)])
+
+
+def add_output(parser: Parser, *formats: str) -> None:
+    parser.add_argument("-o", "--output", choices=("table", "json", *formats), default="table", type=str.lower)
+
+
+def add_presets(parser: Parser) -> None:
+    parser.setting("--presets", "FILE", "a YAML file that adds families or changes tiers")
 
 
 def add_prefix(parser: Parser) -> None:

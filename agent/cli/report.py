@@ -18,6 +18,7 @@ ADVICE = {
     Cause.CRASH: "check that the vendor's library and kernel driver are of one version",
     Cause.PAUSED: "wait for the GPU Operator to finish",
     Cause.LIMIT: "run the vendor's tool by hand to see why it says so much",
+    Cause.CONFIDENTIAL: "start nvidia-persistenced, or pass --open-confidential-gpus if it is sure to run first",
     Cause.PLUGIN: "upgrade or uninstall the plugin's package",
 }
 _TITLES = ("vendor", "name", "family", "tier", "vram", "pci", "driver", "health", "partitions")

@@ -14,10 +14,9 @@ from agent.inventory.record import Card, Record, Source, in_order
 from agent.inventory.summary import MAX_ANNOTATION, SCHEMA, parse_annotation
 from presets.tiers import LOCAL_STORAGE
 from probes import Cause, Device
-from probes.device import MAX_DEVICES, MAX_PARTITIONS, device_from_json
+from probes.device import FACTS, MAX_DEVICES, MAX_PARTITIONS, device_from_json
 from probes.errors import DAMAGED_DATA
 
-_ALWAYS = ("vendor", "name", "memory_mib", "pci", "driver", "health")
 _BLANK = Device("")
 
 
@@ -53,7 +52,15 @@ def member_json(member: Member) -> dict[str, Any]:
 
 
 def _device_json(device: Device) -> dict[str, Any]:
-    fields = {key: value for key, value in device._asdict().items() if key in _ALWAYS or value != getattr(_BLANK, key)}
+    fields = {}
+    for field, fact in FACTS.items():
+        value = getattr(device, field)
+        if fact.on_node == "always" or (fact.on_node == "if-known" and value != getattr(_BLANK, field)):
+            fields[field] = value
+    if device.faults or "faults" in fields:
+        fields["faults"] = [fault.value for fault in device.faults]
+    if device.details:
+        fields["details"] = dict(device.details)
     if device.partitions:
         fields["partitions"] = dict(Counter(partition.profile for partition in device.partitions))
     return fields
@@ -76,7 +83,10 @@ def _shrinking(inventory: Inventory) -> Iterator[dict[str, Any]]:
 
 def _folded(devices: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     """Devices that differ only in where they are become one entry with a `count`."""
-    placeless = ({key: it[key] for key in it if key not in ("uuid", "slot")} | {"pci": None} for it in devices)
+    placeless = (
+        {key: it[key] for key in it if key not in ("uuid", "slot", "serial", "numa_node")} | {"pci": None}
+        for it in devices
+    )
     return [json.loads(text) | {"count": count} for text, count in Counter(map(json.dumps, placeless)).items()]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from probes import Cause, Device, Partition, PciFunction, Reading
+from probes import Cause, Device, Fault, Partition, PciFunction, Reading
 from probes.finding import Finding
 
 
@@ -85,10 +85,12 @@ def _completed(device: Device, before: Device | None) -> Device:
     """Fields whose optional query failed keep their last value. Which partition is in use is no fact for a Node."""
     kept = {field: value for field in device.unread if (value := getattr(before, field, None)) is not None}
     device = device._replace(**kept)
-    return device._replace(unread=(), partitions=tuple(sorted(Partition(each.profile) for each in device.partitions)))
+    return device._replace(
+        unread=(), busy=False, partitions=tuple(sorted(Partition(each.profile) for each in device.partitions))
+    )
 
 
 def _missing(vendor: str, card: Card, like: Device | None) -> Device:
     """Named after its own last reading or a sibling with its id, so that it keeps its family."""
     facts = {field: getattr(like, field) for field in ("name", "memory_mib", "driver", "virtual")} if like else {}
-    return Device(vendor, pci=card.address, pci_id=card.pci_id, health="failed", **facts)
+    return Device(vendor, pci=card.address, pci_id=card.pci_id, **facts).with_faults(Fault.NOT_IN_DRIVER)

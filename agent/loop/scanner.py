@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from agent.loop.bus_watch import BusWatch
 from probes import Cause, PciFunction
-from probes.catalog import PAUSABLE, Probe
+from probes.catalog import Probe
 from probes.finding import Finding
 from probes.runner import Runner
 
@@ -48,7 +48,9 @@ class Scanner:
             self._follow_bus()
         if self.paused != self._was_paused:
             self._was_paused = self.paused
-            self._start(self._vendors[PAUSABLE])
+            for vendor in self._vendors.values():
+                if vendor.asked.probe.rests:
+                    self._start(vendor)
         for vendor in self._vendors.values():
             if now >= vendor.retry_at:
                 self._start(vendor)
@@ -81,7 +83,7 @@ class Scanner:
 
     def _start(self, vendor: _Vendor) -> None:
         vendor.retry_at = math.inf
-        self._runner.start(vendor.asked, paused=self.paused and vendor.asked.vendor == PAUSABLE)
+        self._runner.start(vendor.asked, "the node is paused" if self.paused and vendor.asked.probe.rests else None)
 
     def _take(self, vendor: _Vendor, finding: Finding) -> None:
         in_trouble = self._sink(finding, self._bus.functions, vendor.failed)

@@ -1,13 +1,15 @@
-"""`get` and `cleanup`: the commands that read every Node."""
+"""`cleanup`: removes all that the agent wrote."""
 
 import functools
-from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
-from agent.cli.output import counted, print_json, print_table
+from agent.cli.cluster_options import ClusterOptions, add_cluster
+from agent.cli.flags import Parser, add_prefix, examples, node_name
+from agent.cli.output import counted
 from agent.cli.program import note
 from agent.errors import Failure
-from agent.fleet import summarise_fleet
+from agent.keys import Keys
 from agent.kube.backoff import patiently
 from agent.kube.client import NODES, Client
 from agent.kube.errors import ApiError
@@ -17,28 +19,28 @@ from agent.publish.patch import Wanted, all_changes
 CLEANERS = 3
 
 
-def get(arguments: Namespace) -> None:
-    client = Client(arguments.kubeconfig)
-    fleet = patiently(lambda: summarise_fleet(client.items(NODES), arguments.label_prefix))
-    if arguments.output == "json":
-        rows = {name: [row._asdict() for row in getattr(fleet, name)] for name in ("families", "not_ready")}
-        print_json(fleet._asdict() | rows)
-        return
-    if fleet.families:
-        print_table(("family", "tier", "nodes", "devices"), fleet.families)
-        print()
-    unreported = f", {fleet.unreported:,} with no inventory" if fleet.unreported else ""
-    print(f"{counted(fleet.nodes, 'node')}: {fleet.accelerated:,} with accelerators{unreported}.")
-    if fleet.not_ready:
-        print()
-        print_table(("not ready", "state", "reason"), fleet.not_ready)
+class Options(NamedTuple):
+    cluster: ClusterOptions
+    node_name: str
+    all: bool
+    label_prefix: Keys
 
 
-def cleanup(arguments: Namespace) -> None:
-    client, nothing = Client(arguments.kubeconfig), Wanted.nothing(arguments.label_prefix)
-    if not arguments.all:
-        done = _clean(client, nothing, arguments.node_name)
-        print(f"Node {arguments.node_name} {'is clean' if done else 'had nothing to remove'}.")
+def add_arguments(parser: Parser) -> None:
+    parser.epilog = examples("cleanup --node-name gpu-01", "cleanup --all")
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("--node-name", metavar="NAME", type=node_name, help="one Node")
+    which.add_argument("--all", action="store_true", help="every Node")
+    add_cluster(parser)
+    add_prefix(parser)
+    parser.runs(cleanup, Options)
+
+
+def cleanup(options: Options) -> None:
+    client, nothing = options.cluster.client(), Wanted.nothing(options.label_prefix)
+    if not options.all:
+        done = _clean(client, nothing, options.node_name)
+        print(f"Node {options.node_name} {'is clean' if done else 'had nothing to remove'}.")
         return
     # Names first: a continue token expires in minutes, and thousands of patches can take longer.
     names = patiently(lambda: [it["name"] for it in client.items(NODES) if all_changes(it, nothing)])
