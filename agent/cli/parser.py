@@ -16,6 +16,9 @@ COMMANDS = {
     "presets": "list the families and their tiers",
     "size": "work out a workload's default CPU and RAM",
     "vnpu": "split Ascend chips into vNPUs",
+    "kueue": "print Kueue flavors and queues with the cluster's real quota",
+    "compare": "compare the cluster's labels with those that a compat profile would write",
+    "adopt": "take over another labeller's keys in place",
 }
 
 
