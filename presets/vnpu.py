@@ -8,6 +8,7 @@ from typing import NamedTuple
 from presets.table import Presets
 from presets.yaml_file import DATA, PresetsError, choices, read_yaml
 
+VENDOR = "ascend"
 RESOURCES = {
     "ai_cores": "AI cores",
     "memory_gib": "GiB of memory",
@@ -60,9 +61,14 @@ class Chip(NamedTuple):
                 yield from self._extend([*layout, name], names[index:])
 
 
+def can_split(presets: Presets, vendor: str, name: str | None) -> bool:
+    """Whether this product has vNPU templates."""
+    return vendor == VENDOR and find_chip(presets, name or "") is not None
+
+
 def find_chip(presets: Presets, name: str, memory_mib: int | None = None) -> Chip | None:
     """The chip that `name` prints or stands for, or None if it has no templates."""
-    model, chips = presets.vendor("ascend").slug(name).removeprefix("ascend-"), _chips()
+    model, chips = presets.vendor(VENDOR).slug(name).removeprefix("ascend-"), _chips()
     chip = next((chip for chip in chips.values() if re.fullmatch(chip.names, model)), None)
     if chip and chip.larger and (memory_mib or 0) > chip.totals["memory_gib"] * 1024:
         return chips[chip.larger]

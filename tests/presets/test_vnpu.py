@@ -1,6 +1,6 @@
 import pytest
 
-from presets.vnpu import chip_named, find_chip
+from presets.vnpu import can_split, chip_named, find_chip
 from tests.support.machine import FIXTURES, PROJECT
 
 DUO = FIXTURES / "synthetic-ascend-310p-duo-vnpus/capture.json"  # 8/0: vir04 in use, and vir02. 8/1: vir02
@@ -35,6 +35,13 @@ def test_which_chips_split(presets):
     wanted = {"910B": "910b", "910ProA": "910a", "910B2C": "910b2", "910B4-1": "910b3", "Ascend 910B4": "910b4"}
     wanted |= dict.fromkeys(["310", "310B4", "Ascend950PR", "Ascend910_9392", "310Pvir01"])
     assert {name: (chip := find_chip(presets, name)) and chip.id for name in wanted} == wanted
+
+
+def test_only_an_ascend_chip_with_templates_can_split(presets):
+    assert can_split(presets, "ascend", "310P3")
+    assert not can_split(presets, "ascend", "310B4")
+    assert not can_split(presets, "ascend", None)
+    assert not can_split(presets, "acme", "310P3")
 
 
 def test_layouts_that_leave_a_cpu_spare_are_offered(machine):
