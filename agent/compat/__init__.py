@@ -1,25 +1,51 @@
-"""Other systems' labels. A profile is one module: `KEYS`, a pattern for all that it can write, and `labels`."""
+"""Other systems' labels. To add a system, write a module with `KEYS` and `labels`, and give it a line in `PROFILES`."""
 
 from collections.abc import Callable, Iterable
+from itertools import combinations
+from typing import NamedTuple
 
 from agent.compat import gfd, gpustack, moai
 from agent.errors import UsageError
 from agent.inventory.model import Inventory
 
-PROFILES: dict[str, tuple[str, Callable[[Inventory], dict[str, str]]]] = {
-    "moai": (moai.KEYS, moai.labels),
-    "moai-2026": (moai.KEYS, moai.labels_2026),
-    "gfd": (gfd.KEYS, gfd.labels),
-    "gpustack": (gpustack.KEYS, gpustack.labels),
+
+class Profile(NamedTuple):
+    # A regular expression for every key that it can write. The chart's admission policy is rendered from it.
+    # Profiles that share one are variants of one system, which give the same keys different values.
+    keys: str
+    labels: Callable[[Inventory], dict[str, str]]
+
+
+PROFILES = {
+    "moai": Profile(moai.KEYS, moai.labels),
+    "moai-2026": Profile(moai.KEYS, moai.labels_2026),
+    "gfd": Profile(gfd.KEYS, gfd.labels),
+    "gfd-single": Profile(gfd.KEYS, gfd.labels),
+    "gfd-mixed": Profile(gfd.KEYS, gfd.labels),
+    "gpustack": Profile(gpustack.KEYS, gpustack.labels),
 }
-ANY_KEY = "|".join(dict.fromkeys(keys for keys, _ in PROFILES.values()))
+ANY_KEY = "|".join(dict.fromkeys(profile.keys for profile in PROFILES.values()))
+
+
+def key_pattern(profile: str) -> str:
+    """Matches the whole of each key that the profile can write, and no key of another system."""
+    return PROFILES[profile].keys
 
 
 def compat_labels(inventory: Inventory, profiles: Iterable[str]) -> dict[str, str]:
-    return {key: value for name in sorted(profiles) for key, value in PROFILES[name][1](inventory).items()}
+    labels: dict[str, str] = {}
+    for name in sorted(profiles):
+        labels |= PROFILES[name].labels(inventory)
+    return labels
+
+
+def clashes(profiles: Iterable[str]) -> list[tuple[str, str]]:
+    """The pairs among these profiles that write one key differently."""
+    pairs = combinations(sorted(set(profiles)), 2)
+    return [(one, other) for one, other in pairs if key_pattern(one) == key_pattern(other)]
 
 
 def check_profiles(profiles: Iterable[str]) -> None:
     """Raises UsageError for two that write one key differently."""
-    if {"moai", "moai-2026"} <= set(profiles):
-        raise UsageError("--compat moai and moai-2026 write the same keys; choose one")
+    for one, other in clashes(profiles):
+        raise UsageError(f"--compat {one} and {other} write the same keys; choose one")

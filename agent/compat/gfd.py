@@ -4,10 +4,16 @@ from agent.inventory.model import Inventory, Member
 from agent.keys import label_text
 from agent.labels import smallest_memory
 
-KEYS = (
-    "nvidia[.]com/(gpu[.](product|count|memory|family|clique|compute[.](major|minor))"
-    "|cuda[.]driver-version[.](full|major|minor|revision))"
+_SLICE_FACTS = "product|count|memory|multiprocessors|slices[.](gi|ci)|engines[.](copy|decoder|encoder|jpeg|ofa)"
+# The GPU Operator's own keys (gpu.present, gpu.deploy.*, mig.config) are beside these, and must never match.
+_NAMES = (
+    f"(gpu|mig-[0-9][a-z0-9.-]*)[.]({_SLICE_FACTS})",
+    "gpu[.](family|clique|machine|mode|compute[.](major|minor))",
+    "mig[.](capable|strategy)",
+    "vgpu[.](present|host-driver-(version|branch))",
+    "cuda[.](driver|runtime)(-version)?[.](full|major|minor|revision|rev)",
 )
+KEYS = f"nvidia[.]com/({'|'.join(_NAMES)})"
 # By compute capability; the whole of it is looked up first, then its major number.
 ARCHITECTURES = {
     "1": "tesla",
