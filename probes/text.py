@@ -36,3 +36,9 @@ def driver_version(output: str, title: str = r"Driver Version") -> str | None:
     """The first version after `title` in a tool's banner."""
     found = re.search(rf"{title} {{0,80}}: {{0,200}}v?([^\s|]+)", output)
     return found[1] if found and found[1] != "N/A" else None
+
+
+def whole_number(text: str | None) -> int | None:
+    """None for anything but plain digits, such as `N/A`, `-1` or a file that could not be read."""
+    digits = (text or "").strip()
+    return int(digits) if re.fullmatch(r"[0-9]{1,20}", digits) else None
