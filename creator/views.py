@@ -63,6 +63,9 @@ class Demand:
                 self._news.set()
             self._votes.update(self._by_node[name])
 
+    def watching(self) -> None:
+        pass
+
     def lost(self) -> None:
         self.current = False
 
@@ -85,6 +88,9 @@ class Supply:
         self.awaited.discard(metadata["name"])
         if deleted:
             self._news.set()
+
+    def watching(self) -> None:
+        pass
 
     def lost(self) -> None:
         self.current = False

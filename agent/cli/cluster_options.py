@@ -15,7 +15,7 @@ class ClusterOptions(NamedTuple):
     def client(self) -> "Client":
         from agent.kube.client import Client  # here, because `size` needs a cluster only sometimes
 
-        return Client(self.kubeconfig)
+        return Client(self.kubeconfig, self.context)
 
 
 def add_cluster(parser: Parser) -> None:

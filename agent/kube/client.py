@@ -4,8 +4,8 @@ import contextlib
 import json
 import random
 import socket
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import urllib3
@@ -13,13 +13,21 @@ import urllib3
 from agent import __version__
 from agent.kube.credentials import Credentials, load_credentials
 from agent.kube.errors import ApiError, SilentError
+from agent.kube.objects import Json, Metadata, Query
 
+__all__ = ["NODES", "Client", "Json", "Query"]
+
+MANAGER = "accelscout"
 NODES = "/api/v1/nodes"
 PAGE = 250
 CONNECT_SECONDS, REPLY_SECONDS = 10.0, 20.0
 SILENCE_SECONDS = 130.0  # the server sends a bookmark every minute
 MAX_RETRY_AFTER = 120
-_AS = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
+_WHOLE = "application/json"
+_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+_METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+_MERGE_PATCH = "application/merge-patch+json"
+_STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 # A peer that vanished without a word is noticed within a minute, and load balancers keep an idle watch.
 _SOCKET_OPTIONS = [
     (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
@@ -28,54 +36,85 @@ _SOCKET_OPTIONS = [
     (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10),
     (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3),
 ]
-Json = dict[str, Any]
-Query = Mapping[str, object]
+
+
+class Body(NamedTuple):
+    content_type: str
+    document: Json
 
 
 class Client:
     """Every method raises ApiError. It can be shared between threads."""
 
-    def __init__(self, kubeconfig: str | None, credentials: Credentials | None = None) -> None:
+    def __init__(
+        self, kubeconfig: str | None, context: str | None = None, credentials: Credentials | None = None
+    ) -> None:
         self._kubeconfig = kubeconfig
-        self._use(credentials or load_credentials(kubeconfig))
+        self._context = context
+        self._use(credentials or load_credentials(kubeconfig, context))
+
+    @property
+    def server(self) -> str:
+        return self._credentials.server
 
     def get(self, path: str) -> Json:
-        return self._call("GET", path, {}, _AS.format(""))
+        """The object, with its `metadata` alone."""
+        return self._call("GET", path, {}, _METADATA)
 
-    def patch(self, path: str, patch: Json) -> Json:
-        """A merge patch: unlike server-side apply it cannot create the object."""
-        return self._call("PATCH", path, {"fieldManager": "accelscout"}, _AS.format(""), patch)
+    def get_whole(self, path: str) -> Json:
+        return self._call("GET", path, {}, _WHOLE)
+
+    def patch(self, path: str, patch: Json, manager: str = MANAGER) -> Json:
+        """A merge patch: unlike server-side apply it cannot create the object. The reply has `metadata` alone."""
+        return self._call("PATCH", path, {"fieldManager": manager}, _METADATA, Body(_MERGE_PATCH, patch))
+
+    def patch_status(self, path: str, patch: Json) -> Json:
+        """Patches the status of the object at `path`, and returns the whole object.
+
+        The merge is strategic, because a plain one would replace the list of conditions and erase `Ready`.
+        """
+        return self._call("PATCH", f"{path}/status", {"fieldManager": MANAGER}, _WHOLE, Body(_STRATEGIC_PATCH, patch))
 
     def create(self, path: str, body: Json) -> Json:
-        return self._call("POST", path, {"fieldManager": "accelscout"}, "application/json", body)
+        return self._call("POST", path, {"fieldManager": MANAGER}, _WHOLE, Body(_WHOLE, body))
 
-    def items(self, path: str) -> Iterator[Json]:
-        """Every object's metadata, a page at a time."""
-        return (item for page, _ in self.pages(path) for item in page)
+    def items(self, path: str, query: Query | None = None) -> Iterator[Metadata]:
+        """Every object's metadata, fetched a page at a time."""
+        for items, _ in self.pages(path, query):
+            yield from items
 
-    def pages(self, path: str, query: Query | None = None) -> Iterator[tuple[list[Json], str]]:
+    def whole_items(self, path: str, query: Query | None = None) -> Iterator[Json]:
+        """Every object with its spec and status, fetched a page at a time."""
+        for page in self._lists(path, query, _WHOLE):
+            yield from page["items"] or ()
+
+    def pages(self, path: str, query: Query | None = None) -> Iterator[tuple[list[Metadata], str]]:
         """Each page's metadata, with the version of the whole list."""
-        token = None
-        while token != "":
-            page = self._call("GET", path, {**(query or {}), "limit": PAGE, "continue": token}, _AS.format("List"))
-            if "items" not in page:
-                raise ApiError(0, f"{self._credentials.server} did not answer with a list")
-            token = page["metadata"].get("continue", "")
+        for page in self._lists(path, query, _METADATA_LIST):
             yield [item["metadata"] for item in page["items"] or ()], page["metadata"]["resourceVersion"]
 
     def watch(
-        self, path: str, query: Query, version: str, silence: float = SILENCE_SECONDS
-    ) -> Iterator[tuple[str, Json]]:
+        self, path: str, query: Query, version: str, established: Callable[[], None], silence: float = SILENCE_SECONDS
+    ) -> Iterator[tuple[str, Metadata]]:
         """Event types and metadata, until the server ends the watch."""
         options = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": random.randint(1800, 3600)}
-        with self._open(
-            "GET", path, {**query, **options, "resourceVersion": version}, _AS.format(""), None, silence
-        ) as reply:
+        query = {**query, **options, "resourceVersion": version}
+        with self._open("GET", path, query, _METADATA, None, silence) as reply:
+            established()
             for line in reply:
                 event = json.loads(line)
                 if event["type"] == "ERROR":
                     raise ApiError(event["object"].get("code", 0), f"watch: {event['object'].get('message')}")
                 yield event["type"], event["object"]["metadata"]
+
+    def _lists(self, path: str, query: Query | None, accept: str) -> Iterator[Json]:
+        token = None
+        while token != "":
+            page = self._call("GET", path, {**(query or {}), "limit": PAGE, "continue": token}, accept)
+            if "items" not in page:
+                raise ApiError(0, f"{self.server} did not answer with a list")
+            token = page["metadata"].get("continue", "")
+            yield page
 
     def _use(self, credentials: Credentials) -> None:
         options: Json = {
@@ -95,21 +134,21 @@ class Client:
             raise ApiError(0, f"the proxy cannot be used: {error}") from error
         self._credentials, self._pool = credentials, pool
 
-    def _call(self, method: str, path: str, query: Query, accept: str, body: Json | None = None) -> Json:
+    def _call(self, method: str, path: str, query: Query, accept: str, body: Body | None = None) -> Json:
         with self._open(method, path, query, accept, body, REPLY_SECONDS) as reply:
             document = json.loads(reply.read())
             return dict(document, metadata=document["metadata"])
 
     @contextlib.contextmanager
-    def _open(self, method: str, path: str, query: Query, accept: str, body: Json | None, wait: float) -> Iterator[Any]:
+    def _open(self, method: str, path: str, query: Query, accept: str, body: Body | None, wait: float) -> Iterator[Any]:
         server, reply = self._credentials.server, None
-        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        kind = body.content_type if body else _WHOLE
         headers = {"Accept": accept, "Content-Type": kind, "User-Agent": f"accelscout/{__version__}"}
         try:
             reply = self._pool.request(
                 method,
                 f"{server}{path}?{urlencode({key: value for key, value in query.items() if value})}",
-                body=None if body is None else json.dumps(body),
+                body=None if body is None else json.dumps(body.document),
                 headers=headers | self._credentials.header(),
                 timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=wait),
                 retries=False,
@@ -132,7 +171,7 @@ class Client:
         message, pause = reply.read(1 << 16).decode(errors="replace"), reply.headers.get("Retry-After", "")
         with contextlib.suppress(ValueError, LookupError, TypeError):
             message = json.loads(message)["message"]
-        if reply.status == 401 and (fresh := load_credentials(self._kubeconfig)) != self._credentials:
+        if reply.status == 401 and (fresh := load_credentials(self._kubeconfig, self._context)) != self._credentials:
             self._use(fresh)  # for the caller's next try
         retry_after = min(int(pause), MAX_RETRY_AFTER) if pause.isdecimal() else 0
         return ApiError(reply.status, f"the API server answered {reply.status}: {message}", retry_after)

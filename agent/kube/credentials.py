@@ -47,18 +47,18 @@ class Credentials(NamedTuple):
         return context
 
 
-def load_credentials(kubeconfig: str | None) -> Credentials:
+def load_credentials(kubeconfig: str | None, context: str | None = None) -> Credentials:
     """The given file, else KUBECONFIG, else the service account in a pod, else ~/.kube/config."""
     paths, host = kubeconfig or os.environ.get("KUBECONFIG"), os.environ.get("KUBERNETES_SERVICE_HOST")
-    if paths or not host:
-        return _from_kubeconfig(paths or "~/.kube/config")
+    if paths or context or not host:
+        return _from_kubeconfig(paths or "~/.kube/config", context)
     server = f"https://{f'[{host}]' if ':' in host else host}:{os.environ.get('KUBERNETES_SERVICE_PORT', '443')}"
     return Credentials(server, authority=_read(SERVICE_ACCOUNT / "ca.crt"), token_file=SERVICE_ACCOUNT / "token")
 
 
-def _from_kubeconfig(paths: str) -> Credentials:
+def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
     # -P keeps this folder, with its `errors` and `client`, off the child's import path.
-    command = [sys.executable, "-P", str(Path(__file__).with_name("kubeconfig.py")), paths]
+    command = [sys.executable, "-P", str(Path(__file__).with_name("kubeconfig.py")), paths, context or ""]
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=PLUGIN_SECONDS)
     except (OSError, subprocess.TimeoutExpired) as error:

@@ -7,17 +7,21 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from agent.kube.backoff import Backoff
-from agent.kube.client import SILENCE_SECONDS, Client, Json, Query
+from agent.kube.client import SILENCE_SECONDS, Client
 from agent.kube.errors import ApiError, SilentError
+from agent.kube.objects import Metadata, Query
 
 HEALTHY_SECONDS = 2.0  # a watch that ends sooner has failed, whatever it says
 
 
 class Observer(Protocol):
-    def listed(self, objects: Iterable[Json]) -> None:
+    def listed(self, objects: Iterable[Metadata]) -> None:
         """All that exist. Reading them fetches pages, and can raise ApiError."""
 
-    def changed(self, metadata: Json, deleted: bool) -> None: ...
+    def watching(self) -> None:
+        """A watch is established, so what was last seen stays current. Called again at each reconnection."""
+
+    def changed(self, metadata: Metadata, deleted: bool) -> None: ...
 
     def lost(self) -> None:
         """What was last seen may be out of date from now until the next `listed`."""
@@ -44,13 +48,14 @@ class Follower:
                 pause = self._backoff.failed(error)
             stop.wait(pause)
 
-    def _list(self) -> Iterator[Json]:
+    def _list(self) -> Iterator[Metadata]:
         for items, version in self._client.pages(self._path, self._query):
             self._version = version
             yield from items
 
     def _watch(self, stop: threading.Event) -> None:
-        began, events = time.monotonic(), self._client.watch(self._path, self._query, self._version, self._silence)
+        began = time.monotonic()
+        events = self._client.watch(self._path, self._query, self._version, self._observer.watching, self._silence)
         try:
             for kind, metadata in events:
                 if stop.is_set():

@@ -17,13 +17,13 @@ class _Raising(logging.Handler):
         raise ValueError(record.getMessage())
 
 
-def resolve(paths: str) -> dict[str, Any]:
+def resolve(paths: str, context: str) -> dict[str, Any]:
     from kubernetes import client, config
 
     if not any(os.path.exists(os.path.expanduser(path)) for path in paths.split(os.pathsep)):
         raise ValueError("there is no such file")
     settings = client.Configuration()
-    config.load_kube_config(paths, client_configuration=settings, persist_config=False)
+    config.load_kube_config(paths, context or None, client_configuration=settings, persist_config=False)
     host = urlsplit(settings.host).hostname or ""
     return {
         "server": settings.host,
@@ -44,7 +44,7 @@ def _pem(*paths: str | None) -> str:
 def main() -> None:
     logging.getLogger().addHandler(_Raising(logging.ERROR))
     try:
-        print(json.dumps(resolve(sys.argv[1])))
+        print(json.dumps(resolve(*sys.argv[1:])))
     except Exception as error:
         sys.exit(" ".join(str(error).split()) or type(error).__name__)
 

@@ -50,6 +50,9 @@ class NodeKeeper:
     def changed(self, metadata: Metadata, deleted: bool) -> None:
         self._see(metadata, deleted)
 
+    def watching(self) -> None:
+        pass
+
     def lost(self) -> None:
         """Nothing is patched until the Node has been read again, so an outage costs the server one retry loop."""
         self._node, self._not_before, self.up_to_date = None, 0.0, False

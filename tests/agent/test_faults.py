@@ -87,6 +87,9 @@ def test_a_silent_watch_is_replaced_and_misses_nothing(cluster, node, gateway):
     class Observer(list):
         listed, lost = list.extend, list.clear
 
+        def watching(self):
+            pass
+
         def changed(self, metadata, deleted):
             self.append(metadata)
 

@@ -1,0 +1,31 @@
+"""The shapes of what the API server sends. Importing this costs nothing: it brings in no HTTP library."""
+
+from collections.abc import Mapping
+from typing import Any, NotRequired, TypedDict
+
+Json = dict[str, Any]
+Query = Mapping[str, object]
+
+
+class ManagedFields(TypedDict, total=False):
+    """Which writer set which fields."""
+
+    manager: str
+    operation: str
+    subresource: str
+    time: str
+    fieldsV1: Json
+
+
+class Metadata(TypedDict):
+    """An object's `metadata`. The server leaves out a map or a list that is empty."""
+
+    name: str
+    resourceVersion: str
+    uid: NotRequired[str]
+    namespace: NotRequired[str]
+    creationTimestamp: NotRequired[str]
+    deletionTimestamp: NotRequired[str]
+    labels: NotRequired[dict[str, str]]
+    annotations: NotRequired[dict[str, str]]
+    managedFields: NotRequired[list[ManagedFields]]
