@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-PASSTHROUGH_DRIVERS = ("vfio-pci", "pci-stub")
+PASSTHROUGH_DRIVERS = ("vfio-pci", "pci-stub", "gim")  # gim is AMD's driver for a host of virtual machines
 Wanted = dict[str, tuple[str, ...]]  # prefixes of device ids, by vendor id
 
 
@@ -36,6 +36,7 @@ class PciMatch(NamedTuple):
     devices: tuple[str, ...] = ()
     not_devices: tuple[str, ...] = ()
     drivers: tuple[str, ...] = ()
+    uses_vfio: bool = False  # vfio-pci is these cards' own driver, so it is no sign that they are passed through
 
     def accepts(self, function: PciFunction) -> bool:
         return (

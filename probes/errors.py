@@ -32,12 +32,20 @@ class ProbeError(Exception):
         super().__init__(printable(message, 500))
         self.cause = cause
 
+    def __reduce__(self) -> tuple[type[Self], tuple[Cause, str]]:
+        """For pickle, which would otherwise leave the cause out."""
+        return type(self), (self.cause, str(self))
+
     def to_json(self) -> dict[str, str]:
         return {"cause": self.cause.value, "message": str(self)}
 
     @classmethod
     def from_json(cls, fields: dict[str, str]) -> Self:
         return cls(Cause(fields["cause"]), fields["message"])
+
+
+class HelperDied(Exception):
+    """The process that starts probes has gone, so no probe can run any more."""
 
 
 class CaptureError(Exception):

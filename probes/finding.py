@@ -18,6 +18,7 @@ class Finding(NamedTuple):
     error: ProbeError | None = None
     seconds: float = 0.0
     record: dict[str, Any] | None = None  # what the probe read, when a capture asked for it
+    change_error: ProbeError | None = None  # why the changes that were asked for did not all succeed
 
     @classmethod
     def on_bus(cls, probe: Probe, bus: Iterable[PciFunction]) -> Self:
@@ -30,28 +31,35 @@ class Finding(NamedTuple):
     @property
     def cards(self) -> tuple[PciFunction, ...]:
         """The whole cards that this node's own driver should have."""
-        return tuple(each for each in self.functions if not each.parent and not each.passed_through)
+        return tuple(each for each in self.functions if not each.parent and not self._passed_through(each))
 
     @property
     def passthrough(self) -> tuple[PciFunction, ...]:
-        return tuple(each for each in self.functions if not each.parent and each.passed_through)
+        return tuple(each for each in self.functions if not each.parent and self._passed_through(each))
+
+    def _passed_through(self, function: PciFunction) -> bool:
+        uses_vfio = any(match.uses_vfio and match.accepts(function) for match in self.probe.pci)
+        return function.passed_through and not (uses_vfio and function.driver == "vfio-pci")
 
     def failed(self, cause: Cause, message: str) -> Self:
         return self._replace(reading=None, error=ProbeError(cause, message))
 
     def answered(self, answer: dict[str, Any]) -> Self:
         """Takes `{"reading": ...}` or `{"error": ...}`, from a child or a capture, and trusts neither."""
+        finding = self
         try:
+            if answer.get("change_error"):
+                finding = self._replace(change_error=ProbeError.from_json(answer["change_error"]))
             if "error" in answer:
-                return self._replace(error=ProbeError.from_json(answer["error"]))
+                return finding._replace(error=ProbeError.from_json(answer["error"]))
             reading = reading_from_json(answer["reading"])
         except ProbeError as error:
-            return self._replace(error=error)
+            return finding._replace(error=error)
         except DAMAGED_DATA as error:
-            return self.failed(Cause.UNRECOGNISED, f"the reading makes no sense: {error}")
-        if self.cards and not reading.devices and not reading.lost:
-            return self.failed(Cause.NO_DRIVER, f"the driver lists no device, and the bus has {len(self.cards)}")
-        return self._replace(reading=reading._replace(devices=self._place(reading.devices)))
+            return finding.failed(Cause.UNRECOGNISED, f"the reading makes no sense: {error}")
+        if self.cards and not (reading.devices or reading.lost or reading.guests or reading.displays):
+            return finding.failed(Cause.NO_DRIVER, f"the driver lists no device, and the bus has {len(self.cards)}")
+        return finding._replace(reading=reading._replace(devices=self._place(reading.devices)))
 
     def _place(self, devices: tuple[Device, ...]) -> tuple[Device, ...]:
         """Adds the bus's ids, and folds SR-IOV functions into their card so that they never raise the count."""

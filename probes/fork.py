@@ -12,13 +12,14 @@ from collections.abc import Callable
 from typing import IO, NoReturn
 
 MAX_DESCRIPTOR = 4096  # far above any of ours; on old kernels each number below it costs a call
+STDIN, STDOUT, STDERR, ANSWER = range(4)  # the child's descriptors
 _ENDINGS = {signal.SIGTERM, signal.SIGINT, signal.SIGALRM}
 
 
 class Fork:
     """As much of `subprocess.Popen` as `Process` needs. What `work` returns is the child's standard output."""
 
-    def __init__(self, work: Callable[[], str]) -> None:
+    def __init__(self, work: Callable[[], str], stdin: int | None = None) -> None:
         self.returncode: int | None = None
         (answers, answer), (noises, noise) = os.pipe(), os.pipe()
         self.stdout: IO[bytes] | None = os.fdopen(answers, "rb", buffering=0)
@@ -27,7 +28,7 @@ class Fork:
         try:
             self.pid = os.fork()
             if not self.pid:
-                _be_child(work, answer, noise)
+                _be_child(work, stdin, answer, noise)
         finally:
             os.close(answer)
             os.close(noise)
@@ -43,7 +44,7 @@ class Fork:
             os.kill(self.pid, signal.SIGKILL)
 
 
-def _be_child(work: Callable[[], str], answer: int, noise: int) -> NoReturn:
+def _be_child(work: Callable[[], str], stdin: int | None, answer: int, noise: int) -> NoReturn:
     code = 1
     try:
         gc.freeze()  # or collecting the parent's garbage would close descriptors that are reused by then
@@ -52,7 +53,8 @@ def _be_child(work: Callable[[], str], answer: int, noise: int) -> NoReturn:
             signal.signal(ending, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
         # Vendor libraries print, so the answer has a descriptor of its own.
-        for target, source in enumerate((os.open(os.devnull, os.O_RDONLY), noise, noise, answer)):
+        requests = os.open(os.devnull, os.O_RDONLY) if stdin is None else stdin
+        for target, source in enumerate((requests, noise, noise, answer)):
             os.dup2(source, target, inheritable=target < 3)
         os.closerange(4, MAX_DESCRIPTOR)
         sys.stdout = sys.stderr = os.fdopen(2, "w", buffering=1, errors="replace", closefd=False)

@@ -55,10 +55,11 @@ def _ask(vendor: str, module: str, timeout: float) -> Child:
     return Child(vendor, lambda _: describe(module), timeout)
 
 
-def _match(vendor: str, **lists: list[str]) -> PciMatch:
+def _match(vendor: str, uses_vfio: bool = False, **lists: list[str]) -> PciMatch:
     if not all(isinstance(values, list) for values in lists.values()):
         raise TypeError("classes, devices and drivers are tuples of strings")
-    return PciMatch(vendor.lower(), **{field: tuple(map(str, values)) for field, values in lists.items()})
+    prefixes = {field: tuple(map(str, values)) for field, values in lists.items()}
+    return PciMatch(vendor.lower(), uses_vfio=bool(uses_vfio), **prefixes)
 
 
 def _broken(vendor: str, module: str, problem: str) -> Probe:

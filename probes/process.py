@@ -64,11 +64,17 @@ class Process:
             self.finish(ProbeError(Cause.TIMEOUT, f"{self.title} timed out: no answer in {max(waited, 0):.1f} s"))
 
 
-def wait_for_any(processes: Collection[Process], until: float) -> None:
-    """Reads from all of them, and returns when one has a result or the monotonic clock reaches `until`."""
+def wait_for_any(processes: Collection[Process], until: float, or_readable: int | None = None) -> None:
+    """Reads from all of them, and returns when one has a result or the monotonic clock reaches `until`.
+
+    It also returns when there is something to read from the descriptor `or_readable`.
+    """
     while all(process.result is None for process in processes) and (left := until - time.monotonic()) > 0:
         exited = {process for process in processes if process.handle.poll() is not None}
         poller = select.poll()
+        left = min(left, 3600)
+        if or_readable is not None:
+            poller.register(or_readable, select.POLLIN)
         for process in processes:
             # With both pipes closed the exit is a moment away; with them open it may come unannounced.
             pause = 0 if process in exited else 0.25 if process.pipes else 0.001
@@ -78,3 +84,5 @@ def wait_for_any(processes: Collection[Process], until: float) -> None:
         readable = {descriptor for descriptor, _ in poller.poll(max(left, 0) * 1000)}
         for process in processes:
             process.advance(readable, process in exited)
+        if or_readable in readable:
+            return

@@ -3,7 +3,7 @@
 import time
 from typing import Any, Self
 
-from probes.child import read
+from probes.child import Changes, change, read
 from probes.device import MAX_DEVICES
 from probes.errors import Cause, ProbeError
 from probes.finding import Finding
@@ -20,7 +20,7 @@ class Runner:
 
     def __init__(self, machine: Machine, record: bool = False) -> None:
         self.machine, self._record = machine, record
-        self._running: dict[str, tuple[Finding, Child]] = {}
+        self._running: dict[str, tuple[Finding, Changes, Child]] = {}
         self._last_child: dict[str, Child] = {}
         self._ready: dict[str, Finding] = {}
 
@@ -36,37 +36,40 @@ class Runner:
         """The vendors that were started and not yet collected."""
         return {*self._running, *self._ready}
 
-    def start(self, finding: Finding, resting: str | None = None) -> None:
+    def start(self, finding: Finding, resting: str | None = None, changes: Changes = ()) -> None:
         """Starts the vendor's probe if it should run. Either way `collect` gives its finding.
 
-        `resting` is the reason, if the driver must be left alone.
+        `resting` is the reason, if the driver must be left alone. `changes` are made before the reading.
         """
         vendor = finding.vendor
         self.cancel(vendor)
         if without_running := self._settle(finding, resting):
-            self._ready[vendor] = without_running
+            self._ready[vendor] = _unchanged(without_running, changes)
             return
         try:
-            child = Child(vendor, lambda deadline: self._work(finding, deadline), self.machine.probe_timeout)
-            self._running[vendor] = finding, child
+            child = Child(vendor, lambda deadline: self._work(finding, changes, deadline), self.machine.probe_timeout)
+            self._running[vendor] = finding, changes, child
         except OSError as error:
-            self._ready[vendor] = finding.failed(Cause.CRASH, f"cannot start the {vendor} probe: {error.strerror}")
+            failed = finding.failed(Cause.CRASH, f"cannot start the {vendor} probe: {error.strerror}")
+            self._ready[vendor] = _unchanged(failed, changes)
 
     def cancel(self, vendor: str) -> None:
         self._ready.pop(vendor, None)
         if vendor in self._running:
-            child = self._last_child[vendor] = self._running.pop(vendor)[1]
+            child = self._last_child[vendor] = self._running.pop(vendor)[2]
             child.finish(ProbeError(Cause.TIMEOUT, "cancelled"))
 
-    def collect(self, until: float) -> list[Finding]:
+    def collect(self, until: float, or_readable: int | None = None) -> list[Finding]:
         """The findings that are ready, as soon as there is one, or none when the monotonic clock reaches `until`."""
         if not self._ready:
-            wait_for_any([child for _, child in self._running.values()], until)
-        for vendor, (finding, child) in list(self._running.items()):
+            wait_for_any([child for _, _, child in self._running.values()], until, or_readable)
+        for vendor, (finding, changes, child) in list(self._running.items()):
             if child.result is not None:
-                self._last_child[vendor] = self._running.pop(vendor)[1]
+                self._last_child[vendor] = self._running.pop(vendor)[2]
                 answer, seconds = child.answer(), time.monotonic() - child.started
                 self._ready[vendor] = finding.answered(answer)._replace(seconds=seconds, record=answer.get("record"))
+                if "change_error" not in answer:
+                    self._ready[vendor] = _unchanged(self._ready[vendor], changes)
         self._last_child = {vendor: child for vendor, child in self._last_child.items() if child.lingers()}
         ready, self._ready = list(self._ready.values()), {}
         return ready
@@ -77,10 +80,11 @@ class Runner:
             findings += self.collect(float("inf"))
         return sorted(findings, key=lambda finding: finding.vendor)
 
-    def _work(self, finding: Finding, deadline: float) -> dict[str, Any]:
+    def _work(self, finding: Finding, changes: Changes, deadline: float) -> dict[str, Any]:
         """In the child."""
         host = LiveHost(self.machine, deadline)
-        answer = read(finding.probe.module, host, finding.cards)
+        answer = change(finding.probe.module, host, changes) if changes else {}
+        answer |= read(finding.probe.module, host, finding.cards)
         return answer | {"record": host.record} if self._record else answer
 
     def _settle(self, finding: Finding, resting: str | None) -> Finding | None:
@@ -105,3 +109,11 @@ class Runner:
                 return True
             time.sleep(0.02)
         return False
+
+
+def _unchanged(finding: Finding, changes: Changes) -> Finding:
+    """For a probe that never said how its changes went: whatever stopped it stopped them too."""
+    if not changes:
+        return finding
+    error = finding.error or ProbeError(Cause.NO_DRIVER, f"this node has no {finding.vendor} device to change")
+    return finding._replace(change_error=error)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from agent.errors import Failure
 from presets import PresetsError
 from probes.bus import BusError
-from probes.errors import CaptureError
+from probes.errors import CaptureError, HelperDied
 from probes.text import printable
 
 
@@ -20,7 +20,7 @@ def run_program(name: str, command: Callable[[], None]) -> int:
     try:
         command()
         return 0
-    except (Failure, PresetsError, BusError, CaptureError) as error:
+    except (Failure, PresetsError, BusError, CaptureError, HelperDied) as error:
         note(f"{name}: {error}")
         return 1
     except KeyboardInterrupt:

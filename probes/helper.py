@@ -1,0 +1,92 @@
+"""The helper process of a `Prober`, and the messages that the two exchange."""
+
+import os
+import pickle
+import select
+import signal
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from probes.bus import PciFunction
+from probes.catalog import Probe
+from probes.child import Changes
+from probes.errors import ProbeError
+from probes.finding import Finding
+from probes.fork import ANSWER, STDIN
+from probes.machine import Machine
+from probes.runner import Runner
+
+_LENGTH_BYTES = 4
+
+
+class Start(NamedTuple):
+    """A `Probe` holds functions, which cannot be sent, so messages name the vendor instead."""
+
+    ticket: int
+    vendor: str
+    functions: tuple[PciFunction, ...]
+    error: ProbeError | None
+    changes: Changes
+
+
+class Cancel(NamedTuple):
+    vendor: str
+
+
+class Answer(NamedTuple):
+    ticket: int
+    vendor: str
+    fields: dict[str, Any]  # those of the Finding, but its probe
+
+
+Request = Start | Cancel
+
+
+def serve(machine: Machine, probes: Mapping[str, Probe]) -> str:
+    """Runs probes until the requests end."""
+    for ending in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(ending, signal.SIG_IGN)  # a service manager signals every process; the agent then ends this one
+    tickets: dict[str, int] = {}
+    with Runner(machine) as runner:
+        while True:
+            for finding in runner.collect(float("inf"), or_readable=STDIN):
+                fields = finding._asdict()
+                del fields["probe"]
+                send(ANSWER, Answer(tickets[finding.vendor], finding.vendor, fields))
+            if not select.select([STDIN], [], [], 0)[0]:
+                continue
+            match receive(STDIN):
+                case Start() as start:
+                    tickets[start.vendor] = start.ticket
+                    asked = Finding(probes[start.vendor], start.functions, error=start.error)
+                    runner.start(asked, changes=start.changes)
+                case Cancel() as cancel:
+                    runner.cancel(cancel.vendor)
+                case _:
+                    return ""
+
+
+def send(descriptor: int, message: Request | Answer) -> None:
+    body = pickle.dumps(message)
+    unsent = len(body).to_bytes(_LENGTH_BYTES) + body
+    while unsent:
+        unsent = unsent[os.write(descriptor, unsent) :]
+
+
+def receive(descriptor: int) -> Any:
+    """The next message, or None once the other end has gone. It reads no further, so `select` stays truthful."""
+    try:
+        length = int.from_bytes(_read_exactly(descriptor, _LENGTH_BYTES))
+        return pickle.loads(_read_exactly(descriptor, length))
+    except EOFError:
+        return None
+
+
+def _read_exactly(descriptor: int, length: int) -> bytes:
+    data = b""
+    while len(data) < length:
+        chunk = os.read(descriptor, length - len(data))
+        if not chunk:
+            raise EOFError
+        data += chunk
+    return data
