@@ -3,9 +3,10 @@
 import re
 from typing import NamedTuple
 
+from presets.labels import Labels
 from presets.spelling import FAMILY_ID, Vendor, any_in, lowered, unknown_family
-from presets.table import Presets
-from presets.tiers import FALLBACK, TIERS, Tier
+from presets.table import Family, Presets
+from presets.tiers import FALLBACK, Tier
 from presets.yaml_file import PresetsError, choices
 
 MAX_ALIAS_WORDS = 12
@@ -18,6 +19,7 @@ class Resolution(NamedTuple):
     series: str | None
     why: str
     whole: bool = True  # not a laptop part, a vGPU profile or a vNPU
+    labels: Labels = ()  # those that the operator's file gives the family
 
     @property
     def listed(self) -> bool:
@@ -40,8 +42,8 @@ def resolve(
     else:
         family, why = _whole_card(presets, rules, name, pci_id)
         series = rules.series_of((pci_id or "") if family == unknown_family(vendor) else family)
-    row = presets.families.get(family)
-    return Resolution(vendor, family, TIERS[row.tier if row else FALLBACK], series, why, not partial)
+    row = presets.families.get(family) or Family(family, FALLBACK)
+    return Resolution(vendor, family, presets.tiers[row.tier], series, why, not partial, row.labels)
 
 
 def explain(presets: Presets, name: str, vendor: str | None = None, pci_id: str | None = None) -> Resolution:
@@ -50,7 +52,8 @@ def explain(presets: Presets, name: str, vendor: str | None = None, pci_id: str 
     if key not in presets.vendors:
         raise PresetsError(f"unknown vendor {choices(key, presets.vendors)}")
     if (row := presets.families.get(lowered(name))) and row.id.startswith(f"{key}-"):
-        return Resolution(key, row.id, TIERS[row.tier], presets.vendor(key).series_of(row.id), "it is a family id")
+        series = presets.vendor(key).series_of(row.id)
+        return Resolution(key, row.id, presets.tiers[row.tier], series, "it is a family id", labels=row.labels)
     return resolve(presets, key, name, pci_id)
 
 

@@ -4,6 +4,8 @@ import re
 import zlib
 from typing import NamedTuple
 
+from presets.yaml_file import as_list, as_mapping, as_text, as_texts
+
 MAX_FAMILY = 40
 MAX_NAME = 200
 FAMILY_ID = r"[a-z][a-z0-9]*(-[a-z0-9]+)+"
@@ -40,6 +42,30 @@ class Vendor(NamedTuple):
 
     def series_of(self, family_or_pci_id: str) -> str | None:
         return next((series for series, pattern in self.series if re.fullmatch(pattern, family_or_pci_id)), None)
+
+
+def read_vendor(key: str, section: object) -> Vendor:
+    rules = as_mapping(section, Vendor._fields)
+
+    def texts(field: str) -> tuple[str, ...]:
+        return tuple(as_texts(rules.get(field)))
+
+    def pairs(field: str) -> tuple[tuple[str, str], ...]:
+        return tuple((first, second) for first, second in as_list(rules.get(field)))
+
+    return Vendor(
+        key,
+        pci_vendor=as_text(rules.get("pci_vendor")),
+        brands=texts("brands"),
+        hints=texts("hints"),
+        rewrites=pairs("rewrites"),
+        vague=texts("vague"),
+        partial=texts("partial"),
+        other_cards=texts("other_cards"),
+        pci_decides=rules.get("pci_decides") == "true",
+        shared_ids=texts("shared_ids"),
+        series=pairs("series"),
+    )
 
 
 def lowered(name: str) -> str:

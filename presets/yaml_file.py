@@ -56,9 +56,19 @@ def as_mapping(value: Any, keys: Collection[str] | None = None) -> dict[str, Any
     return value or {}
 
 
-def as_texts(value: Any) -> list[str]:
-    """One value is a list of one."""
-    return [as_text(item) for item in (value if isinstance(value, list) else [value]) if item is not None]
+def as_list(value: object) -> list[Any]:
+    """One value is a list of one, and empty items are left out."""
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if item is not None]
+
+
+def as_texts(value: object) -> list[str]:
+    return [as_text(item) for item in as_list(value)]
+
+
+def as_written(key: str) -> str:
+    """A mapping's key in the letter case that the file has."""
+    return key.written if isinstance(key, _Key) else key
 
 
 def as_text(value: Any) -> str:
@@ -73,6 +83,12 @@ def choices(wrong: str, right: Collection[str]) -> str:
 
     near = get_close_matches(wrong[:60], right, n=1)
     return f"{wrong[:60]!r} ({f'did you mean {near[0]}?' if near else 'use ' + ', '.join(right)})"
+
+
+class _Key(str):
+    """A mapping's key in lower case, which remembers how it was written."""
+
+    written: str
 
 
 class _Builder:
@@ -114,9 +130,12 @@ class _Builder:
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         for event in self._until("MappingEnd"):
-            if not isinstance(key := self._value(event, depth + 1), str):
+            text = self._value(event, depth + 1)
+            if not isinstance(text, str):
                 raise _at(event, "a key must be a word")
-            if (key := key.strip().lower()) in mapping:
+            key = _Key(text.strip().lower())
+            key.written = text.strip()
+            if key in mapping:
                 raise _at(event, f"the key {key[:60]!r} is repeated")
             mapping[key] = self._value(next(self._events), depth + 1)
         return as_mapping(mapping.pop("<<", None)) | mapping

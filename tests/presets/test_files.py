@@ -6,15 +6,6 @@ from tests.support.machine import H20, PROJECT, expect
 CLEAN = "families:\n  nvidia-h20: {tier: large}\n  ascend-910-9400:\n    tier: xlarge\n    names: ['910_9400', '951']\n"
 
 
-@pytest.fixture
-def load(tmp_path):
-    def load_text(text):
-        (path := tmp_path / "mine.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return load_presets(str(path))
-
-    return load_text
-
-
 def test_the_example_adds_changes_and_claims():
     presets = load_presets(str(PROJECT / "examples/presets.yaml"))
     assert resolve(presets, "nvidia", "NVIDIA H20").tier.name == "large"

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import presets as table
 from agent.cli.flags import Parser, add_output, add_presets, examples
-from agent.cli.names import load_table, sizes_of
+from agent.cli.names import as_selector, load_table, sizes_of
 from agent.cli.output import print_json
 from presets.table import read_pci_id
 from probes.text import printable
@@ -31,26 +31,36 @@ def add_arguments(parser: Parser) -> None:
 
 
 def explain(options: Options) -> None:
-    loaded, pci_id = load_table(options.presets), options.pci_id and read_pci_id(options.pci_id)
+    loaded = load_table(options.presets)
+    pci_id = read_pci_id(options.pci_id) if options.pci_id else None
     meanings = [(name, table.explain(loaded, name, options.vendor, pci_id)) for name in options.names]
     if options.output == "json":
-        rows = [
-            {"name": name, "vendor": it.vendor, **sizes_of(it.family, it.tier), "series": it.series, "why": it.why}
-            for name, it in meanings
-        ]
-        print_json(rows)
+        print_json([_as_json(name, meaning) for name, meaning in meanings])
     else:
         print("\n\n".join(_story(loaded, name, meaning) for name, meaning in meanings))
 
 
+def _as_json(name: str, meaning: table.Resolution) -> dict[str, object]:
+    return {
+        "name": name,
+        "vendor": meaning.vendor,
+        **sizes_of(meaning.family, meaning.tier),
+        "series": meaning.series,
+        "why": meaning.why,
+        "labels": dict(meaning.labels),
+    }
+
+
 def _story(loaded: table.Presets, name: str, meaning: table.Resolution) -> str:
-    tier, row = meaning.tier, loaded.families.get(meaning.family)
+    tier = meaning.tier
+    row = loaded.families.get(meaning.family)
     facts = {
         "family": meaning.family,
         "tier": f"{tier.name}: {tier.unit_cpu} CPU and {tier.unit_ram} for each device",
         "series": meaning.series,
+        "labels": as_selector(meaning.labels),
         "why": meaning.why,
-        "anchor": row and row.anchor,
+        "anchor": row.anchor if row else None,
     }
     lines = [printable(name, 200), *(f"  {key:<7} {printable(value, 300)}" for key, value in facts.items() if value)]
     if meaning.identified and not meaning.listed:
