@@ -1,4 +1,7 @@
-"""A workload's default CPU and RAM, from the unit of its accelerator. The arithmetic is exact."""
+"""A workload's default CPU and RAM, from the unit of its accelerator. The arithmetic is exact.
+
+The chart's sizing policy does the same sums in the API server, and a test holds the two together.
+"""
 
 import math
 import re
@@ -6,16 +9,15 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
+from presets.quantity import NUMBER, cpu_text, memory_text, read_quantity
 from presets.tiers import Tier
 from presets.yaml_file import PresetsError
 
 MAX_COUNT = 1_000_000
 GIB = 1 << 30
 # With overcommit the scheduler sees 100m for each core, and 128Mi for each Gi.
-CPU_OVERCOMMIT, RAM_OVERCOMMIT = 10, 8
-# Stricter than the parser, which takes NaN and would spend minutes on 1e999999999.
-_NUMBER = r"\+?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})"
-_QUANTITY = _NUMBER + r"([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d{1,2})?"
+CPU_OVERCOMMIT = 10
+RAM_OVERCOMMIT = 8
 
 
 class Resources(NamedTuple):
@@ -31,8 +33,20 @@ class Size(NamedTuple):
     capped: tuple[str, ...]  # a sentence for each explicit value that was lowered
 
 
+class Unit(NamedTuple):
+    """The CPU and RAM of one accelerator. Unlike a tier's, an InstanceType's need not be whole cores and Gi."""
+
+    millicores: int
+    ram_bytes: int
+
+    @classmethod
+    def parse(cls, cpu: str, ram: str) -> "Unit":
+        """Rounds up, as Kubernetes does. Raises PresetsError."""
+        return cls(millicores=_millicores(cpu), ram_bytes=_bytes(ram))
+
+
 def size(
-    tier: Tier,
+    tier: Tier | Unit,
     *,
     count: int | None = None,
     percent: str | int | Decimal | None = None,
@@ -45,19 +59,27 @@ def size(
     Shares round down to whole millicores and bytes, so that the shares of one card fit in its unit.
     Raises PresetsError, naming the argument that is wrong.
     """
-    units, capped = _units(count, percent), list[str]()
-    millicores, ram_bytes = (max(1, math.floor(units * unit)) for unit in (tier.cpu * 1000, tier.ram_gib * GIB))
-    if cpu is not None:
-        if (wanted := math.ceil(_quantity("cpu", cpu) * 1000)) > millicores:
-            capped.append(f"cpu {cpu} is capped at {_cpu(millicores)}")
-        millicores = min(millicores, wanted)
-    if ram is not None:
-        if (wanted := math.ceil(_quantity("ram", ram))) > ram_bytes:
-            capped.append(f"ram {ram} is capped at {_memory(ram_bytes)}")
-        ram_bytes = min(ram_bytes, wanted)
-    limits = Resources(_cpu(millicores), _memory(ram_bytes))
-    shared = Resources(_cpu(max(1, millicores // CPU_OVERCOMMIT)), _memory(max(1, ram_bytes // RAM_OVERCOMMIT)))
-    return Size(limits, shared if overcommit else limits, tuple(capped))
+    unit = tier if isinstance(tier, Unit) else Unit(millicores=tier.cpu * 1000, ram_bytes=tier.ram_gib * GIB)
+    units = _units(count, percent)
+    cpu_cap = max(1, math.floor(units * unit.millicores))
+    ram_cap = max(1, math.floor(units * unit.ram_bytes))
+    cpu_wanted = cpu_cap if cpu is None else _millicores(cpu)
+    ram_wanted = ram_cap if ram is None else _bytes(ram)
+
+    capped = []
+    if cpu_wanted > cpu_cap:
+        capped.append(f"cpu {cpu} is capped at {cpu_text(cpu_cap)}")
+    if ram_wanted > ram_cap:
+        capped.append(f"ram {ram} is capped at {memory_text(ram_cap)}")
+
+    millicores = min(cpu_wanted, cpu_cap)
+    ram_bytes = min(ram_wanted, ram_cap)
+    limits = Resources(cpu=cpu_text(millicores), memory=memory_text(ram_bytes))
+    overcommitted = Resources(
+        cpu=cpu_text(max(1, millicores // CPU_OVERCOMMIT)),
+        memory=memory_text(max(1, ram_bytes // RAM_OVERCOMMIT)),
+    )
+    return Size(limits=limits, requests=overcommitted if overcommit else limits, capped=tuple(capped))
 
 
 def _units(count: int | None, percent: str | int | Decimal | None) -> Fraction:
@@ -68,23 +90,24 @@ def _units(count: int | None, percent: str | int | Decimal | None) -> Fraction:
     if count is not None:
         raise PresetsError("give count or percent, not both")
     text = str(percent).strip().removesuffix("%")
-    if not re.fullmatch(_NUMBER, text, re.ASCII) or not 0 < Decimal(text) <= 100:
+    if not re.fullmatch(NUMBER, text, re.ASCII) or not 0 < Decimal(text) <= 100:
         raise PresetsError(f"percent must be above 0 and at most 100, not {text[:40]!r}")
     return Fraction(Decimal(text)) / 100
 
 
-def _quantity(title: str, text: str) -> Fraction:
-    from kubernetes.utils import parse_quantity
+def _millicores(cpu: str) -> int:
+    return math.ceil(_above_zero("cpu", cpu) * 1000)
 
-    if not re.fullmatch(_QUANTITY, text.strip(), re.ASCII) or not (amount := parse_quantity(text.strip())):
+
+def _bytes(ram: str) -> int:
+    return math.ceil(_above_zero("ram", ram))
+
+
+def _above_zero(title: str, text: str) -> Fraction:
+    try:
+        amount = read_quantity(text)
+    except ValueError:
+        amount = Fraction(0)
+    if not amount:
         raise PresetsError(f"{title} must be a Kubernetes quantity above 0, such as 4, 500m or 8Gi, not {text[:40]!r}")
-    return Fraction(amount)
-
-
-def _cpu(millicores: int) -> str:
-    return f"{millicores}m" if millicores % 1000 else str(millicores // 1000)
-
-
-def _memory(count: int) -> str:
-    shift, suffix = next(unit for unit in ((30, "Gi"), (20, "Mi"), (10, "Ki"), (0, "")) if not count % (1 << unit[0]))
-    return f"{count >> shift}{suffix}"
+    return amount

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from agent.cli.cluster_options import ClusterOptions, add_cluster
 from agent.cli.flags import Parser, add_output, add_prefix, examples
 from agent.cli.output import counted, print_json, print_table
-from agent.fleet import summarise_fleet
+from agent.fleet.glance import summarise_fleet
 from agent.keys import Keys
 from agent.kube.backoff import patiently
 from agent.kube.client import NODES
