@@ -1,4 +1,4 @@
-"""`vnpu templates`, `check`, `layouts` and `plan`."""
+"""`vnpu templates`, `check`, `layouts`, `plan` and `apply`."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -9,10 +9,17 @@ from agent.cli.program import note
 from agent.cli.scan_options import MachineOptions, add_machine
 from agent.errors import Failure
 from agent.survey import Settings, replay, survey
-from presets import load_presets, vnpu_plan
-from presets.vnpu import RESOURCES, chip_named
+from agent.vnpu.chips import changes_of, plan_reading, what_differs, why_blocked
+from presets import Presets, load_presets
+from presets.vnpu import RESOURCES, VENDOR, chip_named
+from presets.vnpu_layout import read_layout
+from presets.vnpu_plan import ChipPlan
 from presets.yaml_file import within
-from probes import Device
+from probes import Reading
+from probes.child import Changes
+from probes.finding import Finding
+from probes.machine import Machine
+from probes.runner import Runner
 
 
 class TemplatesOptions(NamedTuple):
@@ -37,6 +44,11 @@ class PlanOptions(NamedTuple):
     replay: str | None
 
 
+class ApplyOptions(NamedTuple):
+    machine: MachineOptions
+    file: str
+
+
 def add_arguments(parser: Parser) -> None:
     parser.epilog = examples(
         "vnpu templates 310P3", "vnpu check 310P3 vir04 vir04_3c", "vnpu layouts 910B4", "vnpu plan pool.yaml"
@@ -45,6 +57,7 @@ def add_arguments(parser: Parser) -> None:
     _add_check(parser.subcommand("check", "say whether a combination fits, and what runs out"))
     _add_layouts(parser.subcommand("layouts", "list the combinations that fill a chip"))
     _add_plan(parser.subcommand("plan", "print the npu-smi commands that reach a layout"))
+    _add_apply(parser.subcommand("apply", "run those commands on this machine, and check the result"))
 
 
 def _add_chip(parser: Parser) -> None:
@@ -81,17 +94,26 @@ def _add_plan(parser: Parser) -> None:
     parser.runs(plan, PlanOptions)
 
 
+def _add_apply(parser: Parser) -> None:
+    parser.epilog = examples("vnpu apply pool.yaml")
+    parser.add_argument("file", metavar="FILE", help="the wanted layout")
+    add_machine(parser)
+    parser.runs(apply, ApplyOptions)
+
+
 def templates(options: TemplatesOptions) -> None:
     chip = chip_named(load_presets(), options.chip)
     if options.output == "json":
         print_json([{"name": name, **amounts} for name, amounts in chip.templates.items()])
     else:
         rows = {**chip.templates, "(the chip)": chip.totals}
-        print_table(("name", *RESOURCES), [(name, *map(amounts.get, RESOURCES)) for name, amounts in rows.items()])
+        cells = [(name, *map(amounts.get, RESOURCES)) for name, amounts in rows.items()]
+        print_table(("name", *RESOURCES), cells)
 
 
 def check(options: CheckOptions) -> None:
-    chip, layout = chip_named(load_presets(), options.chip), options.templates
+    chip = chip_named(load_presets(), options.chip)
+    layout = options.templates
     chip.check(layout)
     used = (f"{chip.used(layout, each)} {RESOURCES[each]} of {chip.totals[each]}" for each in chip.limits)
     print(f"It fits the {chip.id}: {', '.join(used)}.")
@@ -110,25 +132,66 @@ def layouts(options: LayoutsOptions) -> None:
 
 
 def plan(options: PlanOptions) -> None:
-    layout, settings = vnpu_plan.read_layout(options.file), Settings(options.machine.checked())
-    _, findings, presets = survey(settings) if options.replay is None else replay(settings, options.replay)
-    finding = next(finding for finding in findings if finding.vendor == "ascend")
+    layout = read_layout(options.file)
+    finding, presets = _read_chips(options.machine.checked(), options.replay)
+    with within(options.file):
+        plans = plan_reading(presets, layout, _reading(finding))
+    _print_plans(plans)
+    _require_reachable(plans)
+
+
+def apply(options: ApplyOptions) -> None:
+    layout = read_layout(options.file)
+    machine = options.machine.checked()
+    finding, presets = _read_chips(machine)
+    with within(options.file):
+        plans = plan_reading(presets, layout, _reading(finding))
+    _print_plans(plans)
+    if changes := changes_of(plans):
+        finding = _change_chips(machine, finding, changes)
+        note("Huawei's device plugin sees created or destroyed vNPUs only after it is restarted.")
+        if finding.change_error:
+            raise Failure(f"{finding.change_error} (it is safe to run this again)")
+        with within(options.file):
+            plans = plan_reading(presets, layout, _reading(finding))
+    _require_reachable(plans)
+    if difference := what_differs(plans):
+        raise Failure(f"npu-smi took every command, but {difference}")
+    print("# the chips match the layout")
+
+
+def _read_chips(machine: Machine, capture: str | None = None) -> tuple[Finding, Presets]:
+    settings = Settings(machine)
+    scan = survey(settings) if capture is None else replay(settings, capture)
+    finding = next(finding for finding in scan.findings if finding.vendor == VENDOR)
+    return finding, scan.presets
+
+
+def _change_chips(machine: Machine, before: Finding, changes: Changes) -> Finding:
+    """Makes the changes in a probe child, which then reads the chips again."""
+    with Runner(machine) as runner:
+        runner.start(Finding.on_bus(before.probe, before.functions), changes=changes)
+        (after,) = runner.collect_all()
+    return after
+
+
+def _reading(finding: Finding) -> Reading:
     if not finding.reading:
         raise Failure(f"cannot read this node's Ascend chips: {finding.error or 'it has none'}")
-    with within(options.file):
-        plans = vnpu_plan.plan(presets, layout, [_chip_state(device) for device in finding.reading.devices])
+    return finding.reading
+
+
+def _print_plans(plans: list[ChipPlan]) -> None:
+    """As a shell script."""
     for each in plans:
-        remark = f"skipped: {each.blocked}" if each.blocked else "changes" if each.commands else "is as wanted"
-        print("\n".join([f"# chip {each.slot} {remark}", *each.commands]))
-    if blocked := [f"chip {each.slot}: {each.blocked}" for each in plans if each.blocked]:
-        raise Failure(f"the layout cannot be reached whole: {blocked[0]}")
+        if each.blocked:
+            print(f"# chip {each.slot} skipped: {each.blocked}")
+        elif each.commands:
+            print(f"# chip {each.slot} changes", *each.commands, sep="\n")
+        else:
+            print(f"# chip {each.slot} is as wanted")
 
 
-def _chip_state(device: Device) -> vnpu_plan.ChipState:
-    npu, _, chip = (device.slot or "").partition("/")
-    if not (npu + chip).isdecimal() or not all((each.id or "").isdecimal() for each in device.partitions):
-        raise Failure("the reading has a chip or vNPU id that is not a number")  # these go into commands
-    vnpus = tuple(vnpu_plan.Vnpu(each.profile, str(each.id), each.in_use) for each in device.partitions)
-    return vnpu_plan.ChipState(
-        npu, chip, device.name or "", device.memory_mib, None if "partitions" in device.unread else vnpus
-    )
+def _require_reachable(plans: list[ChipPlan]) -> None:
+    if reason := why_blocked(plans):
+        raise Failure(f"the layout cannot be reached whole: {reason}")

@@ -1,0 +1,62 @@
+"""A pool's named layouts, and how a node stands to the one that its label picks. Nothing here changes a chip."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from agent.vnpu.chips import changes_of, plan_reading, what_differs, why_blocked
+from presets import Presets, PresetsError
+from presets.vnpu import VENDOR
+from presets.vnpu_layout import Layouts, read_layouts
+from presets.vnpu_plan import UNLISTED
+from presets.yaml_file import choices
+from probes.child import Changes
+from probes.finding import Finding
+from probes.text import printable
+
+__all__ = ["VENDOR", "LayoutState", "Layouts", "Verdict", "judge", "read_layouts"]
+
+MAX_REASON = 300
+
+
+class LayoutState(StrEnum):
+    APPLIED = "applied"
+    DIFFERS = "differs"  # and commands can reach it
+    BLOCKED = "blocked"  # it does not fit, or a chip must not be changed now
+    FAILED = "failed"  # npu-smi refused a change
+    UNKNOWN = "unknown"  # no layout has the name, or the chips could not be read
+
+
+class Verdict(NamedTuple):
+    state: LayoutState
+    reason: str | None = None  # the same on every scan while its cause lasts, because it is stored on the Node
+    changes: Changes = ()  # safe to make in any state: a blocked card does not hold up the others
+    unread: bool = False  # a query failed, so this is no evidence against an earlier verdict on the same layout
+
+
+def judge(presets: Presets, layouts: Layouts, name: str, finding: Finding) -> Verdict:
+    """`name` is the value of the Node's label, and `finding` is the Ascend probe's, as it answered."""
+    verdict = _compare(presets, layouts, name.lower(), finding)
+    if finding.change_error and verdict.state != LayoutState.APPLIED:
+        verdict = Verdict(LayoutState.FAILED, str(finding.change_error), verdict.changes)
+    return verdict._replace(reason=verdict.reason and printable(verdict.reason, MAX_REASON))
+
+
+def _compare(presets: Presets, layouts: Layouts, name: str, finding: Finding) -> Verdict:
+    if name not in layouts:
+        return Verdict(LayoutState.UNKNOWN, f"there is no layout {choices(name, layouts)}")
+    if not finding.reading:
+        if finding.error and finding.cards:
+            return Verdict(LayoutState.UNKNOWN, f"the chips could not be read: {finding.error.cause}", unread=True)
+        return Verdict(LayoutState.BLOCKED, "this node has no Ascend chip")
+    try:
+        plans = plan_reading(presets, layouts[name], finding.reading)
+    except PresetsError as error:
+        return Verdict(LayoutState.BLOCKED, str(error))
+    changes = changes_of(plans)
+    if reason := why_blocked([each for each in plans if each.blocked != UNLISTED]):
+        return Verdict(LayoutState.BLOCKED, reason, changes)
+    if reason := why_blocked(plans):
+        return Verdict(LayoutState.UNKNOWN, reason, changes, unread=True)
+    if changes:
+        return Verdict(LayoutState.DIFFERS, what_differs(plans), changes)
+    return Verdict(LayoutState.APPLIED)
