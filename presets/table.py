@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 from presets.labels import MAX_LABEL_KEYS, Labels, read_labels
@@ -136,7 +136,7 @@ class _FamilyReader:
             raise PresetsError("this id stands for any unidentified card; give yours an id of its own, and its `pci`")
         return self._presets.vendors[key]
 
-    def _row(self, family: str, fields: dict[str, object]) -> Family:
+    def _row(self, family: str, fields: Mapping[str, object]) -> Family:
         before = self._presets.families.get(family)
         tier = self._tier(fields, before)
         anchor = "; ".join(as_texts(fields.get("anchor"))) or None
@@ -146,7 +146,7 @@ class _FamilyReader:
             labels = read_labels(fields.get("labels"))
         return Family(family, tier, anchor, labels)
 
-    def _tier(self, fields: dict[str, object], before: Family | None) -> str:
+    def _tier(self, fields: Mapping[str, object], before: Family | None) -> str:
         if not fields.get("tier"):
             if before and any(fields.values()):  # an entry that says nothing was meant to say something
                 return before.tier
