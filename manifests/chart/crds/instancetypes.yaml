@@ -33,7 +33,9 @@ spec:
                 os: {type: string}
                 arch: {type: string}
                 unitResources:
-                  description: The default request for one whole accelerator, and the cap on an explicit one.
+                  description: >-
+                    The default limit for one whole accelerator, and the cap on an explicit one. With overcommit the
+                    request is a tenth of the CPU and an eighth of the RAM. Without it, the request is the limit.
                   type: object
                   required: [cpu, ram]
                   x-kubernetes-validations:

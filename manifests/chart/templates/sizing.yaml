@@ -1,0 +1,185 @@
+{{- $v := include "accelscout.values" . | fromYaml }}
+{{- if $v.sizing.enabled }}
+{{- $api := "" }}
+{{- range list "admissionregistration.k8s.io/v1beta1" "admissionregistration.k8s.io/v1" }}
+{{- if $.Capabilities.APIVersions.Has (printf "%s/MutatingAdmissionPolicy" .) }}{{ $api = . }}{{ end }}
+{{- end }}
+{{- if not $api }}
+{{- fail "sizing.enabled needs MutatingAdmissionPolicy, which this cluster does not serve. It is on from Kubernetes 1.36; docs/sizing.md has the API server's flags for 1.34 and 1.35. For `helm template`, add --api-versions admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" }}
+{{- end }}
+{{- $pods := dict "group" "" "resource" "pods" "path" "" }}
+{{- $jobs := dict "group" "batch" "resource" "jobs" "path" ".spec.template" }}
+
+{{- range $kind := list $pods $jobs }}
+{{- $name := printf "%s-sizing-%s" (include "accelscout.name" $) $kind.resource }}
+{{- $shared := dict "values" $v "kind" $kind }}
+{{- $type := printf "object%s.?metadata.?labels[?'accelscout.io/instance-type']" $kind.path }}
+{{- $root := replace "." "/" $kind.path }}
+---
+# Runs once for each InstanceType, and acts for the one that the pod names. It never refuses, so that a missing CRD
+# blocks nobody. The validating policy below refuses a pod that opted in and was not sized.
+apiVersion: {{ $api }}
+kind: MutatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+spec:
+  failurePolicy: Ignore
+  reinvocationPolicy: Never
+  paramKind: {apiVersion: accelscout.io/v1alpha1, kind: InstanceType}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [{{ quote $kind.group }}], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [{{ $kind.resource }}]}
+    {{- if not $kind.path }}
+    objectSelector:
+      matchExpressions: [{key: accelscout.io/instance-type, operator: Exists}]
+    {{- end }}
+  matchConditions:
+    # Applying the same file again puts the unsized values back, which would be refused as a change. Any other update
+    # is left alone, because the type may have changed since.
+    - name: names-this-type
+      expression: >-
+        {{ $type }}.orValue('') == params.metadata.name
+        && (oldObject == null
+        || oldObject{{ $kind.path }}.?metadata.?annotations[?'accelscout.io/sized'].hasValue()
+        && oldObject{{ $kind.path }}.spec.containers.map(container, container.?resources.orValue({}))
+        != object{{ $kind.path }}.spec.containers.map(container, container.?resources.orValue({})))
+  variables:
+    {{- include "accelscout.sizing.wishes" $shared | nindent 4 }}
+    - name: withDevices
+      expression: variables.devices.transformList(index, count, count > 0, index)
+    # The indexes of the containers to size.
+    - name: chosen
+      expression: "size(variables.withDevices) > 0 ? variables.withDevices : [0]"
+    - name: counts
+      expression: "variables.devices.map(count, variables.units.hasValue() ? int(variables.units.value()) : [count, 1].max())"
+    {{- include "accelscout.sizing.limits" (dict "name" "cpu" "field" "cpu" "scale" 1000 "suffix" "m") | nindent 4 }}
+    {{- include "accelscout.sizing.limits" (dict "name" "memory" "field" "ram" "scale" 1 "suffix" "") | nindent 4 }}
+    # For each container, its limits and requests. The API server respells 201326592Ki as 192Gi.
+    - name: sizes
+      expression: >-
+        variables.containers.transformList(index, container, {
+        'limits': [variables.cpuLimits[index], variables.memoryLimits[index]],
+        {{- if $v.sizing.overcommit }}
+        'requests': [[1, variables.cpuLimits[index] / 10].max(), [1, variables.memoryLimits[index] / 8].max()]
+        {{- else }}
+        'requests': [variables.cpuLimits[index], variables.memoryLimits[index]]
+        {{- end }}
+        }.transformMap(side, amounts, {
+        'cpu': string(amounts[0]) + 'm',
+        'memory': amounts[1] % 1024 == 0 ? string(amounts[1] / 1024) + 'Ki' : string(amounts[1])}))
+    - name: resourcePatches
+      expression: >-
+        variables.chosen.map(index, ['limits', 'requests'].map(side,
+        ['{{ $root }}/spec/containers/' + string(index) + '/resources/' + side].map(path,
+        (side in variables.containers[index].resources ? [] : [JSONPatch{op: 'add', path: path, value: {}}])
+        + ['cpu', 'memory'].map(name, JSONPatch{op: 'add', path: path + '/' + name, value: variables.sizes[index][side][name]})
+        )[0]).flatten()).flatten()
+    - name: family
+      expression: string(params.spec.?family.orValue(''))
+    # A node with no accelerator has no family label.
+    - name: cpuOnly
+      expression: "!params.spec.?acceleratable.orValue(variables.family != 'generic')"
+    # An entry with no value is one that the type leaves open.
+    - name: selector
+      expression: >-
+        {'{{ $v.labelPrefix }}/present': variables.cpuOnly ? 'false' : '',
+        '{{ $v.labelPrefix }}/family.' + variables.family: !variables.cpuOnly && variables.family != '' ? 'true' : '',
+        'kubernetes.io/os': string(params.spec.?os.orValue('')),
+        'kubernetes.io/arch': string(params.spec.?arch.orValue(''))}
+    - name: selectorPatches
+      expression: >-
+        (has(variables.pod.spec.nodeSelector) ? [] : [JSONPatch{op: 'add', path: '{{ $root }}/spec/nodeSelector', value: {}}])
+        + variables.selector.transformList(key, value, value != '',
+        JSONPatch{op: 'add', path: '{{ $root }}/spec/nodeSelector/' + jsonpatch.escapeKey(key), value: value})
+    - name: report
+      expression: >-
+        params.metadata.name + ': sized '
+        + variables.chosen.map(index, string(variables.containers[index].name) + ' for '
+        + (variables.percent.hasValue() ? string(variables.percent.value()) + '% of' : string(variables.counts[index]) + ' x')
+        + ' (' + string(params.spec.unitResources.cpu) + ' CPU, ' + string(params.spec.unitResources.ram) + ')').join(', ')
+    - name: reportPatches
+      expression: >-
+        (has(variables.pod.metadata.annotations) ? [] : [JSONPatch{op: 'add', path: '{{ $root }}/metadata/annotations', value: {}}])
+        + [JSONPatch{op: 'add', path: '{{ $root }}/metadata/annotations/accelscout.io~1sized', value: variables.report}]
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          variables.unitsAreSound && variables.percentIsSound && !variables.hasBoth
+          ? variables.resourcePatches + variables.selectorPatches + variables.reportPatches : []
+---
+apiVersion: {{ $api }}
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+spec:
+  policyName: {{ $name }}
+  paramRef: {selector: {}, parameterNotFoundAction: Allow}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [{{ quote $kind.group }}], apiVersions: [v1], operations: [CREATE], resources: [{{ $kind.resource }}]}
+    {{- if not $kind.path }}
+    objectSelector:
+      matchExpressions: [{key: accelscout.io/instance-type, operator: Exists}]
+    {{- end }}
+  matchConditions:
+    - name: opted-in
+      expression: {{ $type }}.hasValue()
+  variables:
+    {{- include "accelscout.sizing.wishes" $shared | nindent 4 }}
+    - name: typeName
+      expression: {{ $type }}.value()
+  validations:
+    - expression: variables.unitsAreSound
+      messageExpression: >-
+        'the annotation accelscout.io/units must be a whole number from 1 to 1000000, not ' + strings.quote(variables.units.value())
+      message: the annotation accelscout.io/units must be a whole number from 1 to 1000000
+    - expression: variables.percentIsSound
+      messageExpression: >-
+        'the annotation accelscout.io/memory-percent must be a whole number from 1 to 100, not ' + strings.quote(variables.percent.value())
+      message: the annotation accelscout.io/memory-percent must be a whole number from 1 to 100
+    - expression: "!variables.hasBoth"
+      message: give the annotation accelscout.io/units or accelscout.io/memory-percent, not both
+    - expression: variables.devices.all(count, count <= 1000000)
+      message: a container asks for more than 1000000 accelerators, which is past the limit of sizing
+    - expression: >-
+        variables.pod.metadata.?annotations[?'accelscout.io/sized'].orValue('').startsWith(variables.typeName + ': sized ')
+      messageExpression: >-
+        'the label accelscout.io/instance-type names no known InstanceType: ' + strings.quote(variables.typeName)
+        + '. `kubectl get instancetypes` lists them; after an install they take up to a minute to be known'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+{{- end }}
+
+{{- if $v.rbac.create }}
+{{- $reader := printf "%s-instancetype-reader" (include "accelscout.name" .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $reader }}
+rules:
+  - {apiGroups: [accelscout.io], resources: [instancetypes], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $reader }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $reader }}}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: system:authenticated}
+{{- end }}
+{{- end }}
