@@ -1,10 +1,12 @@
 """The PCI bus, as sysfs shows it. Reading it needs no driver and no privilege, and wakes no device."""
 
+import errno
 import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
 PASSTHROUGH_DRIVERS = ("vfio-pci", "pci-stub", "gim")  # gim is AMD's driver for a host of virtual machines
+_HEX_DIGITS = frozenset("0123456789abcdef")
 Wanted = dict[str, tuple[str, ...]]  # prefixes of device ids, by vendor id
 
 
@@ -52,15 +54,34 @@ class BusError(Exception):
     """The bus cannot be read, which is no evidence that it is empty."""
 
 
-def read_bus(sysfs: str, wanted: Wanted | None = None) -> tuple[PciFunction, ...]:
-    """The functions that are `wanted`, or all, by address."""
-    functions = (_read_function(sysfs, address, wanted) for address in sorted(_entries(sysfs)))
-    return tuple(function for function in functions if function)
+def read_bus(
+    sysfs: str, wanted: Wanted | None = None, last: Iterable[PciFunction] | None = None
+) -> tuple[PciFunction, ...]:
+    """The functions that are `wanted`, or all, by address.
+
+    A function that is on the bus and cannot be read has neither gone nor changed. It stays as it is in `last`, the
+    result of an earlier call. With no `last` to go by, that raises BusError.
+    """
+    known = {function.address: function for function in last or ()}
+    functions = []
+    for address in sorted(_entries(sysfs)):
+        folder = f"{sysfs}/bus/pci/devices/{address}"
+        try:
+            function = _read_function(folder, address, wanted)
+        except OSError as error:
+            if _is_gone(folder):
+                continue  # unplugged since the listing
+            if last is None:
+                raise BusError(f"cannot read {error.filename or folder}: {error.strerror}") from error
+            function = known.get(address)
+        if function:
+            functions.append(function)
+    return tuple(functions)
 
 
 def bus_signature(sysfs: str, watched: Iterable[str]) -> object:
     """Changes when any function comes or goes, or a watched one changes id or driver. Cheap enough to poll."""
-    return _entries(sysfs), [_read_binding(sysfs, address) for address in watched]
+    return _entries(sysfs), [_read_binding(f"{sysfs}/bus/pci/devices/{address}") for address in watched]
 
 
 def _entries(sysfs: str) -> list[str]:
@@ -72,41 +93,55 @@ def _entries(sysfs: str) -> list[str]:
         raise BusError(f"cannot read the PCI bus under {sysfs}: {error.strerror}") from error
 
 
-def _read_function(sysfs: str, address: str, wanted: Wanted | None) -> PciFunction | None:
-    folder = f"{sysfs}/bus/pci/devices/{address}"
+def _read_function(folder: str, address: str, wanted: Wanted | None) -> PciFunction | None:
+    """None if it is not wanted. Most are not, so no more is read than it takes to tell."""
+    vendor = _read_id(f"{folder}/vendor")
+    if wanted is not None and vendor not in wanted:
+        return None
+    device = _read_id(f"{folder}/device")
+    if wanted is not None and not device.startswith(wanted[vendor]):
+        return None
+    return PciFunction(
+        address=address,
+        vendor=vendor,
+        device=device,
+        pci_class=_read_id(f"{folder}/class", digits=6),
+        driver=_link_target(f"{folder}/driver"),
+        parent=_link_target(f"{folder}/physfn"),
+    )
+
+
+def _is_gone(folder: str) -> bool:
     try:
-        vendor = _read_id(f"{folder}/vendor")
-        if wanted is not None and vendor not in wanted:
-            return None
-        device = _read_id(f"{folder}/device")
-        if wanted is not None and not device.startswith(wanted[vendor]):
-            return None
-        pci_class = _read_id(f"{folder}/class")
-    except (FileNotFoundError, NotADirectoryError):
-        return None  # unplugged since the listing
+        os.stat(f"{folder}/.")
     except OSError as error:
-        raise BusError(f"cannot read {error.filename}: {error.strerror}") from error
-    return PciFunction(address, vendor, device, pci_class, _target(f"{folder}/driver"), _target(f"{folder}/physfn"))
+        return error.errno in (errno.ENOENT, errno.ENOTDIR)
+    return False
 
 
-def _read_binding(sysfs: str, address: str) -> tuple[str, str | None] | None:
-    folder = f"{sysfs}/bus/pci/devices/{address}"
+def _read_binding(folder: str) -> tuple[str, str | None] | None:
     try:
-        return _read_id(f"{folder}/device"), _target(f"{folder}/driver")
+        return _read_id(f"{folder}/device"), _link_target(f"{folder}/driver")
     except OSError:
         return None
 
 
-def _read_id(path: str) -> str:
+def _read_id(path: str, digits: int = 4) -> str:
+    """Raises OSError also for a file that is empty or holds something else."""
     descriptor = os.open(path, os.O_RDONLY)  # cheaper than a file object, on a bus of hundreds of functions
     try:
-        return os.read(descriptor, 16).decode(errors="replace").strip().lower().removeprefix("0x")
+        text = os.read(descriptor, 16).decode(errors="replace")
     finally:
         os.close(descriptor)
+    number = text.strip().lower().removeprefix("0x")
+    if len(number) != digits or not _HEX_DIGITS.issuperset(number):
+        raise OSError(errno.EINVAL, f"it holds no number of {digits} hexadecimal digits", path)
+    return number
 
 
-def _target(link: str) -> str | None:
+def _link_target(link: str) -> str | None:
+    """The last part of it, or None if there is no such link."""
     try:
         return os.readlink(link).rstrip("/").rpartition("/")[2]
-    except OSError:
+    except FileNotFoundError:
         return None

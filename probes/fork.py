@@ -1,9 +1,10 @@
 """Runs a function in a forked copy of this process, which keeps none of its descriptors or signal handlers.
 
-A fresh interpreter would cost more than all the rest of a rescan. The price of forking beside other threads is that
-a lock can be copied while held; the child takes none of theirs, and has a deadline in any case.
+A fresh interpreter would cost more than all the rest of a rescan. A program with threads must not fork, because a
+lock can be copied while it is held: it uses a `Prober`.
 """
 
+import fcntl
 import gc
 import os
 import signal
@@ -11,32 +12,38 @@ import sys
 from collections.abc import Callable
 from typing import IO, NoReturn
 
-MAX_DESCRIPTOR = 4096  # far above any of ours; on old kernels each number below it costs a call
 STDIN, STDOUT, STDERR, ANSWER = range(4)  # the child's descriptors
+MAX_DESCRIPTOR = 4096  # far above any of ours; on old kernels each number below it costs a call
 _ENDINGS = {signal.SIGTERM, signal.SIGINT, signal.SIGALRM}
 
 
 class Fork:
-    """As much of `subprocess.Popen` as `Process` needs. What `work` returns is the child's standard output."""
+    """As much of `subprocess.Popen` as `Process` needs.
+
+    Vendor libraries print, so all that the child prints comes out of `stderr`, and `stdout` has what `work` returns.
+    """
 
     def __init__(self, work: Callable[[], str], stdin: int | None = None) -> None:
         self.returncode: int | None = None
-        (answers, answer), (noises, noise) = os.pipe(), os.pipe()
-        self.stdout: IO[bytes] | None = os.fdopen(answers, "rb", buffering=0)
-        self.stderr: IO[bytes] | None = os.fdopen(noises, "rb", buffering=0)
+        answer_out, answer_in = os.pipe()
+        self.stdout: IO[bytes] | None = os.fdopen(answer_out, "rb", buffering=0)
+        noise_out, noise_in = os.pipe()
+        self.stderr: IO[bytes] | None = os.fdopen(noise_out, "rb", buffering=0)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)  # the parent's handlers must not run in the child
         try:
             self.pid = os.fork()
             if not self.pid:
-                _be_child(work, stdin, answer, noise)
+                _be_child(work, stdin, answer_in, noise_in)
         finally:
-            os.close(answer)
-            os.close(noise)
+            os.close(answer_in)
+            os.close(noise_in)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def poll(self) -> int | None:
-        if self.returncode is None and (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
-            self.returncode = os.waitstatus_to_exitcode(ended[1])
+        if self.returncode is None:
+            ended, status = os.waitpid(self.pid, os.WNOHANG)
+            if ended:
+                self.returncode = os.waitstatus_to_exitcode(status)
         return self.returncode
 
     def kill(self) -> None:
@@ -52,16 +59,22 @@ def _be_child(work: Callable[[], str], stdin: int | None, answer: int, noise: in
         for ending in _ENDINGS:
             signal.signal(ending, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
-        # Vendor libraries print, so the answer has a descriptor of its own.
-        requests = os.open(os.devnull, os.O_RDONLY) if stdin is None else stdin
-        for target, source in enumerate((requests, noise, noise, answer)):
-            os.dup2(source, target, inheritable=target < 3)
-        os.closerange(4, MAX_DESCRIPTOR)
-        sys.stdout = sys.stderr = os.fdopen(2, "w", buffering=1, errors="replace", closefd=False)
-        with os.fdopen(3, "w") as channel:
+        if stdin is None:
+            stdin = os.open(os.devnull, os.O_RDONLY)
+        _keep_only({STDIN: stdin, STDOUT: noise, STDERR: noise, ANSWER: answer})
+        sys.stdout = sys.stderr = os.fdopen(STDERR, "w", buffering=1, errors="replace", closefd=False)
+        with os.fdopen(ANSWER, "w", closefd=False) as channel:
             channel.write(work())
         code = 0
     except BaseException as error:
-        os.write(2, f"\n{type(error).__name__}: {error}".encode(errors="replace"))
+        os.write(STDERR, f"\n{type(error).__name__}: {error}".encode(errors="replace"))
     finally:
         os._exit(code)  # vendor libraries hang and crash in their exit handlers
+
+
+def _keep_only(descriptors: dict[int, int]) -> None:
+    """Gives each value the number that is its key, and closes all others. Copies come first: the two can overlap."""
+    copies = {number: fcntl.fcntl(source, fcntl.F_DUPFD, ANSWER + 1) for number, source in descriptors.items()}
+    for number, copy in copies.items():
+        os.dup2(copy, number, inheritable=number != ANSWER)
+    os.closerange(ANSWER + 1, MAX_DESCRIPTOR)

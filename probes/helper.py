@@ -1,12 +1,15 @@
 """The helper process of a `Prober`, and the messages that the two exchange."""
 
+import math
 import os
 import pickle
 import select
 import signal
+import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from probes import linux
 from probes.bus import PciFunction
 from probes.catalog import Probe
 from probes.child import Changes
@@ -14,8 +17,10 @@ from probes.errors import ProbeError
 from probes.finding import Finding
 from probes.fork import ANSWER, STDIN
 from probes.machine import Machine
+from probes.orphans import end_orphans
 from probes.runner import Runner
 
+SWEEP_SECONDS = 0.25  # between looks for orphans, while there is any child
 _LENGTH_BYTES = 4
 
 
@@ -46,24 +51,40 @@ def serve(machine: Machine, probes: Mapping[str, Probe]) -> str:
     """Runs probes until the requests end."""
     for ending in (signal.SIGTERM, signal.SIGINT):
         signal.signal(ending, signal.SIG_IGN)  # a service manager signals every process; the agent then ends this one
+    linux.adopt_orphans()  # those of a probe child that crashes
+    try:
+        with Runner(machine) as runner:
+            _answer_requests(runner, probes)
+    finally:
+        end_orphans(own_children=())
+    return ""
+
+
+def _answer_requests(runner: Runner, probes: Mapping[str, Probe]) -> None:
     tickets: dict[str, int] = {}
-    with Runner(machine) as runner:
-        while True:
-            for finding in runner.collect(float("inf"), or_readable=STDIN):
-                fields = finding._asdict()
-                del fields["probe"]
-                send(ANSWER, Answer(tickets[finding.vendor], finding.vendor, fields))
-            if not select.select([STDIN], [], [], 0)[0]:
-                continue
-            match receive(STDIN):
-                case Start() as start:
-                    tickets[start.vendor] = start.ticket
-                    asked = Finding(probes[start.vendor], start.functions, error=start.error)
-                    runner.start(asked, changes=start.changes)
-                case Cancel() as cancel:
-                    runner.cancel(cancel.vendor)
-                case _:
-                    return ""
+    while True:
+        has_children = end_orphans(own_children=runner.pids)
+        until = time.monotonic() + SWEEP_SECONDS if has_children else math.inf
+        for finding in runner.collect(until, or_readable=STDIN):
+            fields = finding._asdict()
+            del fields["probe"]
+            send(ANSWER, Answer(tickets[finding.vendor], finding.vendor, fields))
+        if not _has_request():
+            continue
+        match receive(STDIN):
+            case Start() as start:
+                tickets[start.vendor] = start.ticket
+                asked = Finding(probes[start.vendor], start.functions, error=start.error)
+                runner.start(asked, changes=start.changes)
+            case Cancel() as cancel:
+                runner.cancel(cancel.vendor)
+            case None:
+                return
+
+
+def _has_request() -> bool:
+    readable, _, _ = select.select([STDIN], [], [], 0)
+    return bool(readable)
 
 
 def send(descriptor: int, message: Request | Answer) -> None:

@@ -1,5 +1,6 @@
 """The one door between a probe and the machine. All that passes through it can be captured and replayed."""
 
+import signal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -65,6 +66,8 @@ def _answer(command: str, result: Output | ProbeError) -> str | ProbeError:
         return result
     if result.exit == 0 and result.stdout.strip():
         return plain(result.stdout)
+    if result.exit == -signal.SIGKILL:
+        return ProbeError(Cause.CRASH, f"`{command}` was killed by signal 9, as happens when memory runs out")
     if result.exit < 0:
         return ProbeError(Cause.CRASH, f"`{command}` was killed by signal {-result.exit}")
     said = excerpt(plain(f"{result.stdout[:10_000]}\n{result.stderr}"))

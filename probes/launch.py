@@ -1,4 +1,4 @@
-"""Starts a probe child in a process group of its own, and knows whether anything of that group still lives."""
+"""One probe child: it is started, watched and ended together with every process that it starts."""
 
 import contextlib
 import json
@@ -8,65 +8,88 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from probes import linux
 from probes.errors import DAMAGED_DATA, Cause, ProbeError
 from probes.fork import Fork
 from probes.host import Output
-from probes.process import MIB, Process
+from probes.memory import MIB
+from probes.process import Process
 from probes.text import excerpt
+from probes.tree import Identity, Tree, name_of, private_bytes, send_signal
 
 MAX_ANSWER = 64 * MIB
+ALARM_SECONDS = 5  # after the deadline
+
+Work = Callable[[float], dict[str, Any]]  # takes a deadline on the monotonic clock, and returns JSON data
 
 
 class Child(Process):
-    """`work` gets a deadline on the monotonic clock, and returns JSON data."""
-
-    def __init__(self, vendor: str, work: Callable[[float], dict[str, Any]], timeout: float) -> None:
-        def answer() -> str:
-            signal.alarm(int(timeout) + 5)  # ends a hang that outlives a killed agent
-            # Its own deadline comes first, so that it can name the tool, or answer without an optional query.
-            return json.dumps(work(deadline - min(1.0, timeout / 5)))
-
+    def __init__(self, vendor: str, work: Work, timeout: float) -> None:
         deadline = time.monotonic() + timeout
-        super().__init__(f"the {vendor} probe", Fork(answer), deadline, MAX_ANSWER)
+        fork = Fork(lambda: _in_child(work, deadline, timeout))
+        super().__init__(f"the {vendor} probe", fork, deadline, MAX_ANSWER)
+        self._tree = Tree(fork.pid)
+        self._runaway: ProbeError | None = None
+
+    def memory(self) -> dict[int, int]:
+        """The bytes that the child and its tools hold, by process id."""
+        self._tree.look()
+        pids = [self.handle.pid, *(member.pid for member in self._tree.members)]
+        return {pid: private_bytes(pid) for pid in pids}
+
+    def stop_runaway(self, pid: int, budget: int) -> None:
+        """Where a tool is at fault the probe goes on, since it may be able to answer without that tool."""
+        in_probe = pid == self.handle.pid
+        culprit = self.title if in_probe else f"{name_of(pid)}, which {self.title} ran,"
+        message = f"{culprit} was killed: it took the probes past their memory limit of {budget // MIB:,} MiB"
+        self._runaway = self._runaway or ProbeError(Cause.LIMIT, message)
+        if in_probe:
+            self.finish(self._runaway)
+        else:
+            self._tree.kill_members()
 
     def finish(self, result: Output | ProbeError) -> None:
-        with contextlib.suppress(OSError):
-            os.killpg(self.handle.pid, signal.SIGKILL)
+        if self.handle.poll() is None:
+            send_signal(self.handle.pid, signal.SIGSTOP)  # it starts no more tools, and still holds their orphans
+        self._tree.kill_members()
+        send_signal(-self.handle.pid, signal.SIGKILL)  # its process group
         super().finish(result)
 
     def answer(self) -> dict[str, Any]:
         """Waits for the child's JSON. Any other ending becomes `{"error": ...}`."""
-        result = self.outcome()
+        answer = self._parse(self.outcome())
+        self._tree.members += [Identity(*killed) for killed in answer.pop("killed", ())]
+        if self._runaway and "error" in answer:
+            answer["error"] = self._runaway.to_json()
+        return answer
+
+    def lingers(self) -> bool:
+        """True while the killed child, or a tool that it started, is stuck in the kernel."""
+        self._tree.look()
+        return self.handle.poll() is None or bool(self._tree.members)
+
+    def _parse(self, result: Output | ProbeError) -> dict[str, Any]:
         if isinstance(result, ProbeError):
             return {"error": result.to_json()}
-        if result.exit < 0:
+        if result.exit == -signal.SIGKILL:
+            ending = "was killed, as happens when memory runs out"
+        elif result.exit < 0:
             ending = f"crashed: {signal.strsignal(-result.exit)}"
         else:
             with contextlib.suppress(*DAMAGED_DATA):
                 return dict(json.loads(result.stdout))
-            ending = f"exited {result.exit}: {excerpt(result.stderr.strip().rpartition(chr(10))[2])}"
+            last_line = result.stderr.strip().rpartition("\n")[2]
+            ending = f"exited {result.exit}: {excerpt(last_line)}"
         return {"error": ProbeError(Cause.CRASH, f"{self.title} {ending}").to_json()}
 
-    def lingers(self) -> bool:
-        """True while the killed child, or a tool that it started, is stuck in the kernel."""
-        if self.handle.poll() is None:
-            return True
-        group = self.handle.pid
-        with contextlib.suppress(ChildProcessError):
-            while os.waitpid(-group, os.WNOHANG)[0]:  # as process 1 of a container, we inherit its orphans
-                pass
-        try:
-            os.killpg(group, 0)
-        except OSError:
-            return False
-        return any(_runs_in_group(pid, group) for pid in os.listdir("/proc") if pid.isdigit())
 
-
-def _runs_in_group(pid: str, group: int) -> bool:
-    """A zombie holds no device, and some init processes never reap them."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            state, _, its_group = file.read().rpartition(b")")[2].split()[:3]
-    except (OSError, ValueError):
-        return False
-    return int(its_group) == group and state != b"Z"
+def _in_child(work: Work, deadline: float, timeout: float) -> str:
+    signal.alarm(int(timeout) + ALARM_SECONDS)  # ends a hang that outlives a killed parent
+    linux.set_oom_score(linux.FIRST_TO_BE_KILLED)
+    linux.adopt_orphans()
+    # Its own deadline comes first, so that it can name the tool, or answer without an optional query.
+    answer = work(deadline - min(1.0, timeout / 5))
+    # Once the child has gone, nothing tells whose its orphans were. So it kills them, and says which they are.
+    tools = Tree(os.getpid())
+    tools.kill_members()
+    return json.dumps(answer | {"killed": tools.members})

@@ -1,18 +1,21 @@
 """The real machine, as a probe child sees it. It keeps a record of all that it was asked, for a capture."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from probes import linux
 from probes.errors import Cause, ProbeError
 from probes.host import Host, Output, Tool, command_line
-from probes.locate import find_tool, search_path
+from probes.locate import find_tool, resolve, search_path
 from probes.machine import Machine
 from probes.process import Process, wait_for_any
 
 MAX_TOOL_OUTPUT = 8 << 20
 CALLS_AT_ONCE = 8
+SCRATCH_MIB = {"/tmp": 64, "/var/tmp": 16, "/var/log": 16}  # where a host's tool may write, without touching the host
 
 
 class LiveHost(Host):
@@ -21,6 +24,7 @@ class LiveHost(Host):
         self._sysfs = machine.sysfs
         self._root = machine.host_root
         self._deadline = deadline
+        self._has_scratch = False
         self.record: dict[str, dict[str, Any]] = {"files": {}, "folders": {}, "commands": {}, "libraries": {}}
 
     def read_sysfs(self, path: str) -> str | None:
@@ -49,11 +53,10 @@ class LiveHost(Host):
 
     def _execute(self, tool: Tool, calls: Sequence[Sequence[str]]) -> list[Output | ProbeError]:
         started: list[Process | ProbeError] = []
-        while (running := _unfinished(started)) or len(started) < len(calls):
-            if len(started) < len(calls) and len(running) < CALLS_AT_ONCE:
-                started.append(self._start(tool, calls[len(started)]))
-            else:
-                wait_for_any(running, float("inf"))
+        for arguments in calls:
+            _wait_until_at_most(CALLS_AT_ONCE - 1, started)
+            started.append(self._start(tool, arguments))
+        _wait_until_at_most(0, started)
         results = [each if isinstance(each, ProbeError) else each.outcome() for each in started]
         for arguments, result in zip(calls, results, strict=True):
             saved = {"error": result.to_json()} if isinstance(result, ProbeError) else result._asdict()
@@ -63,7 +66,8 @@ class LiveHost(Host):
     def _start(self, tool: Tool, arguments: Sequence[str]) -> Process | ProbeError:
         from subprocess import DEVNULL, PIPE, Popen, SubprocessError  # here, so that only a child pays for it
 
-        title, path = f"`{command_line(tool, arguments)}`", find_tool(self._root, tool)
+        title = f"`{command_line(tool, arguments)}`"
+        path = find_tool(self._root, tool)
         if time.monotonic() >= self._deadline:
             return ProbeError(Cause.TIMEOUT, f"{title} timed out: earlier queries took all the time")
         if not path:
@@ -81,13 +85,23 @@ class LiveHost(Host):
     def _surroundings(self, tool: Tool) -> dict[str, Any]:
         """A host's tool gets the host's root and none of this container's environment."""
         root = self._root
-        inherited = {} if root else dict(os.environ)
-        libraries = ":".join(filter(None, [inherited.get("LD_LIBRARY_PATH"), *tool.libraries]))
-        env = inherited | {"PATH": ":".join(search_path()), "LC_ALL": "C", "LD_LIBRARY_PATH": libraries}
+        env = {} if root else dict(os.environ)
+        libraries = [env.get("LD_LIBRARY_PATH"), *tool.libraries]
+        env["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
+        env["PATH"] = ":".join(search_path())
+        env["LC_ALL"] = "C"
         if not root or os.path.samefile(root, "/"):
             return {"env": env}
+        if not self._has_scratch:
+            linux.cover_with_empty_folders({resolve(root, folder): mib for folder, mib in SCRATCH_MIB.items()})
+            self._has_scratch = True
         return {"env": env, "cwd": root, "preexec_fn": lambda: os.chroot(".")}  # safe: a probe child has no threads
 
 
-def _unfinished(started: list[Process | ProbeError]) -> list[Process]:
-    return [each for each in started if not isinstance(each, ProbeError) and each.result is None]
+def _wait_until_at_most(count: int, started: list[Process | ProbeError]) -> None:
+    """Reads from the processes until no more than `count` of them run."""
+    while True:
+        running = [each for each in started if isinstance(each, Process) and each.result is None]
+        if len(running) <= count:
+            return
+        wait_for_any(running, math.inf)

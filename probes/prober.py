@@ -12,13 +12,14 @@ from collections.abc import Iterator, Sequence
 from queue import SimpleQueue
 from typing import Self
 
-from probes import helper
+from probes import helper, linux
 from probes.catalog import Probe
 from probes.child import Changes
 from probes.errors import HelperDied
 from probes.finding import Finding
 from probes.fork import Fork
 from probes.machine import Machine
+from probes.orphans import reap_for_ever
 
 LEAVING_SECONDS = 2.0  # how long the helper may take to end its children
 
@@ -35,10 +36,16 @@ class Prober:
         self._probes = {probe.vendor: probe for probe in probes}
         self._requests: SimpleQueue[helper.Request | None] = SimpleQueue()
         self._closed = False
+        is_process_1 = os.getpid() == 1
+        if is_process_1:
+            # A tool can outrun the watch on its memory. The kernel then kills all of the container but the exempt.
+            linux.set_oom_score(linux.NEVER_KILLED)
         helpers_end, our_end = os.pipe()
         self._helper = Fork(lambda: helper.serve(machine, self._probes), stdin=helpers_end)
         os.close(helpers_end)
         threading.Thread(target=self._send_requests, args=(our_end,), daemon=True).start()
+        if is_process_1:
+            threading.Thread(target=reap_for_ever, args=(self._helper.pid,), daemon=True).start()
 
     def __enter__(self) -> Self:
         return self

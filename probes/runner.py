@@ -1,7 +1,9 @@
-"""Decides which probes run, and runs them side by side. It owns their deadlines, errors and timing."""
+"""Decides which probes run, and runs them side by side. It owns their deadlines, memory, errors and timing."""
 
+import math
 import time
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 from probes.child import Changes, change, read
 from probes.device import MAX_DEVICES
@@ -10,110 +12,170 @@ from probes.finding import Finding
 from probes.launch import Child
 from probes.live_host import LiveHost
 from probes.machine import Machine as Machine  # release 0.1 has it here
+from probes.memory import MIN_BUDGET, probe_budget
 from probes.process import wait_for_any
 
 DYING_SECONDS = 0.5  # how long a killed child may take to go before it counts as stuck
+WATCH_SECONDS = 0.02  # between looks at the children; a tool can take some 50 MiB in that time
+
+
+class _Job(NamedTuple):
+    asked: Finding
+    changes: Changes
+    asked_at: float
+    child: Child | None = None  # none while the vendor's last child is still dying
 
 
 class Runner:
     """`start` probes, then `collect` their findings. Use it as a context manager, so that no child is left behind."""
 
     def __init__(self, machine: Machine, record: bool = False) -> None:
-        self.machine, self._record = machine, record
-        self._running: dict[str, tuple[Finding, Changes, Child]] = {}
-        self._last_child: dict[str, Child] = {}
+        self.machine = machine
+        self._record = record
+        # Each by vendor.
+        self._jobs: dict[str, _Job] = {}
+        self._dying: dict[str, Child] = {}
         self._ready: dict[str, Finding] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for vendor in list(self._running):
+        for vendor in list(self._jobs):
             self.cancel(vendor)
+        give_up = time.monotonic() + DYING_SECONDS
+        while any(child.lingers() for child in self._dying.values()) and time.monotonic() < give_up:
+            time.sleep(0.002)
 
     @property
     def busy(self) -> set[str]:
         """The vendors that were started and not yet collected."""
-        return {*self._running, *self._ready}
+        return {*self._jobs, *self._ready}
+
+    @property
+    def pids(self) -> set[int]:
+        """The children that this runner will reap itself."""
+        return {child.handle.pid for child in (*self._running(), *self._dying.values())}
 
     def start(self, finding: Finding, resting: str | None = None, changes: Changes = ()) -> None:
         """Starts the vendor's probe if it should run. Either way `collect` gives its finding.
 
         `resting` is the reason, if the driver must be left alone. `changes` are made before the reading.
         """
-        vendor = finding.vendor
-        self.cancel(vendor)
+        self.cancel(finding.vendor)
+        job = _Job(finding, changes, time.monotonic())
         if without_running := self._settle(finding, resting):
-            self._ready[vendor] = _unchanged(without_running, changes)
-            return
-        try:
-            child = Child(vendor, lambda deadline: self._work(finding, changes, deadline), self.machine.probe_timeout)
-            self._running[vendor] = finding, changes, child
-        except OSError as error:
-            failed = finding.failed(Cause.CRASH, f"cannot start the {vendor} probe: {error.strerror}")
-            self._ready[vendor] = _unchanged(failed, changes)
+            self._end(job, without_running)
+        else:
+            self._jobs[finding.vendor] = job
+            self._launch(job)
 
     def cancel(self, vendor: str) -> None:
         self._ready.pop(vendor, None)
-        if vendor in self._running:
-            child = self._last_child[vendor] = self._running.pop(vendor)[2]
-            child.finish(ProbeError(Cause.TIMEOUT, "cancelled"))
+        job = self._jobs.pop(vendor, None)
+        if job and job.child:
+            job.child.finish(ProbeError(Cause.TIMEOUT, "cancelled"))
+            self._dying[vendor] = job.child
 
     def collect(self, until: float, or_readable: int | None = None) -> list[Finding]:
-        """The findings that are ready, as soon as there is one, or none when the monotonic clock reaches `until`."""
-        if not self._ready:
-            wait_for_any([child for _, _, child in self._running.values()], until, or_readable)
-        for vendor, (finding, changes, child) in list(self._running.items()):
-            if child.result is not None:
-                self._last_child[vendor] = self._running.pop(vendor)[2]
-                answer, seconds = child.answer(), time.monotonic() - child.started
-                self._ready[vendor] = finding.answered(answer)._replace(seconds=seconds, record=answer.get("record"))
-                if "change_error" not in answer:
-                    self._ready[vendor] = _unchanged(self._ready[vendor], changes)
-        self._last_child = {vendor: child for vendor, child in self._last_child.items() if child.lingers()}
-        ready, self._ready = list(self._ready.values()), {}
+        """The findings that are ready, as soon as there is one.
+
+        It gives none when the monotonic clock reaches `until`, or the descriptor `or_readable` has something to read.
+        """
+        while True:
+            next_look = time.monotonic() + WATCH_SECONDS if self._jobs else math.inf
+            interrupted = wait_for_any(self._running(), 0 if self._ready else min(until, next_look), or_readable)
+            self._advance()
+            if self._ready or interrupted or time.monotonic() >= until:
+                break
+        ready = list(self._ready.values())
+        self._ready.clear()
         return ready
 
     def collect_all(self) -> list[Finding]:
         findings = []
         while self.busy:
-            findings += self.collect(float("inf"))
+            findings += self.collect(math.inf)
         return sorted(findings, key=lambda finding: finding.vendor)
-
-    def _work(self, finding: Finding, changes: Changes, deadline: float) -> dict[str, Any]:
-        """In the child."""
-        host = LiveHost(self.machine, deadline)
-        answer = change(finding.probe.module, host, changes) if changes else {}
-        answer |= read(finding.probe.module, host, finding.cards)
-        return answer | {"record": host.record} if self._record else answer
 
     def _settle(self, finding: Finding, resting: str | None) -> Finding | None:
         """The finding, where no process is needed or allowed."""
-        installed = finding.probe.installed
-        if finding.error or (not finding.cards and (finding.passthrough or not installed)):
+        if finding.error:
             return finding
-        if not finding.cards and installed and not installed(self.machine.host_root, self.machine.driver_root):
-            return finding.failed(Cause.NOT_INSTALLED, f"no {finding.vendor} driver is installed")
+        if not finding.cards:
+            installed = finding.probe.installed
+            if finding.passthrough or not installed:
+                return finding
+            if not installed(self.machine.host_root, self.machine.driver_root):
+                return finding.failed(Cause.NOT_INSTALLED, f"no {finding.vendor} driver is installed")
         if len(finding.cards) > MAX_DEVICES:
             return finding.failed(Cause.LIMIT, f"{len(finding.cards):,} cards, past the limit of {MAX_DEVICES:,}")
         if resting:
             return finding.failed(Cause.PAUSED, f"probing rests while {resting}")
-        if self._stuck(finding.vendor):
-            return finding.failed(Cause.TIMEOUT, f"the last {finding.vendor} probe was killed and is still stuck")
         return None
 
-    def _stuck(self, vendor: str) -> bool:
-        child, give_up = self._last_child.get(vendor), time.monotonic() + DYING_SECONDS
-        while child and child.lingers():
-            if time.monotonic() > give_up:
-                return True
-            time.sleep(0.02)
-        return False
+    def _launch(self, job: _Job) -> None:
+        """Starts the job's child, unless something of the vendor's last one still lives."""
+        vendor = job.asked.vendor
+        if vendor in self._dying and self._dying[vendor].lingers():
+            if time.monotonic() > job.asked_at + DYING_SECONDS:
+                message = f"the last {vendor} probe was killed and is still stuck"
+                self._end(job, job.asked.failed(Cause.TIMEOUT, message))
+            return
+        try:
+            child = Child(vendor, lambda deadline: self._work(job, deadline), self.machine.probe_timeout)
+        except OSError as error:
+            self._end(job, job.asked.failed(Cause.CRASH, f"cannot start the {vendor} probe: {error.strerror}"))
+        else:
+            self._jobs[vendor] = job._replace(child=child)
 
+    def _work(self, job: _Job, deadline: float) -> dict[str, Any]:
+        """In the child."""
+        host = LiveHost(self.machine, deadline)
+        module = job.asked.probe.module
+        answer = change(module, host, job.changes) if job.changes else {}
+        answer |= read(module, host, job.asked.cards)
+        if self._record:
+            answer["record"] = host.record
+        return answer
 
-def _unchanged(finding: Finding, changes: Changes) -> Finding:
-    """For a probe that never said how its changes went: whatever stopped it stopped them too."""
-    if not changes:
-        return finding
-    error = finding.error or ProbeError(Cause.NO_DRIVER, f"this node has no {finding.vendor} device to change")
-    return finding._replace(change_error=error)
+    def _advance(self) -> None:
+        self._limit_memory()
+        for job in list(self._jobs.values()):
+            if not job.child:
+                self._launch(job)
+            elif job.child.result is not None:
+                self._take_answer(job, job.child)
+        self._dying = {vendor: child for vendor, child in self._dying.items() if child.lingers()}
+
+    def _limit_memory(self) -> None:
+        """Past the budget, the vendor that holds most pays, and its largest process is named."""
+        usage = {child: child.memory() for child in self._running() if child.result is None}
+        totals = {child: sum(by_process.values()) for child, by_process in usage.items()}
+        in_all = sum(totals.values())
+        if in_all > MIN_BUDGET and in_all > self._budget:
+            largest = max(totals, key=totals.__getitem__)
+            by_process = usage[largest]
+            largest.stop_runaway(max(by_process, key=by_process.__getitem__), self._budget)
+
+    @cached_property
+    def _budget(self) -> int:
+        return probe_budget()
+
+    def _take_answer(self, job: _Job, child: Child) -> None:
+        self._dying[job.asked.vendor] = child
+        answer = child.answer()
+        finding = job.asked.answered(answer)
+        finding = finding._replace(seconds=time.monotonic() - child.started, record=answer.get("record"))
+        self._end(job, finding, changes_tried="change_error" in answer)
+
+    def _end(self, job: _Job, finding: Finding, changes_tried: bool = False) -> None:
+        if job.changes and not changes_tried:
+            # The probe never said how its changes went. Whatever stopped it has stopped them too.
+            no_device = ProbeError(Cause.NO_DRIVER, f"this node has no {finding.vendor} device to change")
+            finding = finding._replace(change_error=finding.error or no_device)
+        self._jobs.pop(finding.vendor, None)
+        self._ready[finding.vendor] = finding
+
+    def _running(self) -> list[Child]:
+        return [job.child for job in self._jobs.values() if job.child]

@@ -1,0 +1,103 @@
+"""A process and all that it started, as /proc shows them, whatever process group or session they have moved to."""
+
+import contextlib
+import os
+import signal
+from typing import NamedTuple
+
+MAX_KILL_ROUNDS = 50  # for a tool that keeps forking
+
+
+class Identity(NamedTuple):
+    """A process id is used again, so it takes the start time to name one process."""
+
+    pid: int
+    started: int
+
+
+class Tree:
+    """`members` are the descendants of `root` that lived at the last `look`, parents first.
+
+    The root should adopt orphans. If it crashes they pass to another process, and those seen before stay members.
+    """
+
+    def __init__(self, root: int) -> None:
+        self.root = identify(root)
+        self.members: list[Identity] = []
+
+    def look(self) -> None:
+        members = dict.fromkeys(filter(_lives, self.members))
+        parents = list(members)
+        if self.root and _lives(self.root):
+            parents.append(self.root)
+        while parents:
+            for pid in children_of(parents.pop().pid):
+                child = identify(pid)
+                if child and child not in members:
+                    members[child] = None
+                    parents.append(child)
+        self.members = list(members)
+
+    def kill_members(self) -> None:
+        """Looks again until nothing is new, because a member may have forked since the last look."""
+        killed: set[Identity] = set()
+        for _ in range(MAX_KILL_ROUNDS):
+            self.look()
+            new = [member for member in self.members if member not in killed]
+            if not new:
+                return
+            for member in new:
+                send_signal(member.pid, signal.SIGKILL)
+            killed.update(new)
+
+
+def identify(pid: int) -> Identity | None:
+    """None once the process has ended. A zombie has ended, unless one of its threads is stuck."""
+    fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    if not fields:
+        return None
+    state, threads, started = fields[0], int(fields[17]), int(fields[19])
+    if state in b"ZX" and threads <= 1:
+        return None
+    return Identity(pid, started)
+
+
+def children_of(pid: int) -> list[int]:
+    """With zombies."""
+    try:
+        if os.readlink("/proc/self") != str(os.getpid()):
+            return []  # the /proc of another PID namespace, whose numbers mean other processes
+        threads = os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return []
+    return [int(child) for thread in threads for child in _read(f"/proc/{pid}/task/{thread}/children").split()]
+
+
+def private_bytes(pid: int) -> int:
+    """The memory that the process has touched, without the files that it maps. Address space alone costs nothing."""
+    fields = _read(f"/proc/{pid}/statm").split()
+    if not fields:
+        return 0
+    resident, shared = int(fields[1]), int(fields[2])
+    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+
+
+def name_of(pid: int) -> str:
+    return _read(f"/proc/{pid}/comm").decode(errors="replace").strip()
+
+
+def send_signal(pid: int, number: int) -> None:
+    with contextlib.suppress(OSError):  # it has just ended
+        os.kill(pid, number)
+
+
+def _lives(process: Identity) -> bool:
+    return identify(process.pid) == process
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
