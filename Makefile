@@ -23,7 +23,8 @@ lint: $(VENV)/.developer
 tools:
 	@sh scripts/install-tools.sh
 
-manifest: tools  ## Render the chart's defaults into the plain manifest
+manifest: tools  ## Generate the chart's key patterns from the source, and render its defaults into the plain manifest
+	$(BIN)/python -m scripts.generate_chart_data
 	PATH="$(KUBEBUILDER_ASSETS):$$PATH" sh scripts/render-manifest.sh > manifests/accelscout.yaml.new
 	mv manifests/accelscout.yaml.new manifests/accelscout.yaml
 

@@ -43,7 +43,10 @@ def simulate(kubeconfig: str, up_to_date: "multiprocessing.sharedctypes.Synchron
                 ledger.take(finding)
                 keeper.publish(Wanted.of(ledger.snapshot().inventory, Keys()))
 
-        ledger, keeper = Ledger(presets), NodeKeeper(Client(kubeconfig, credentials=credentials), name, scan, dry_run=False)
+        ledger, keeper = (
+            Ledger(presets),
+            NodeKeeper(Client(kubeconfig, credentials=credentials), name, scan, dry_run=False),
+        )
         start_threads(keeper.tasks, threading.Event())
         time.sleep(1 / STARTS_A_SECOND)
         return keeper

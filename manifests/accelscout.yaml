@@ -64,6 +64,19 @@ spec:
       automountServiceAccountToken: true
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
       nodeSelector:
         kubernetes.io/os: linux
       priorityClassName: system-node-critical
@@ -78,7 +91,7 @@ spec:
         name: dev
       containers:
         - name: agent
-          image: "accelscout:0.1.0"
+          image: "accelscout:0.2.0"
           imagePullPolicy: IfNotPresent
           args: ["run"]
           env:
@@ -112,7 +125,7 @@ spec:
             limits:
               memory: 512Mi
             requests:
-              cpu: 5m
+              cpu: 100m
               memory: 64Mi
           volumeMounts:
           - mountPath: /host
@@ -133,43 +146,95 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+      # A write to the status can change labels too.
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, nodes/status]}
   matchConditions:
-    - name: the-agent
-      expression: request.userInfo.username == 'system:serviceaccount:accelscout:accelscout'
+    - name: the-account
+      expression: >-
+        request.userInfo.username == "system:serviceaccount:accelscout:accelscout"
   variables:
     - {name: labels, expression: "object.metadata.?labels.orValue({})"}
     - {name: oldLabels, expression: "oldObject.metadata.?labels.orValue({})"}
+    - {name: setLabels, expression: "variables.labels.filter(key, variables.labels[?key] != variables.oldLabels[?key])"}
+    - {name: removedLabels, expression: "variables.oldLabels.filter(key, !(key in variables.labels))"}
     - {name: notes, expression: "object.metadata.?annotations.orValue({})"}
     - {name: oldNotes, expression: "oldObject.metadata.?annotations.orValue({})"}
-    - {name: ownNotes, expression: "['accelscout.io/inventory', 'accelscout.io/compat-labels']"}
+    - {name: setNotes, expression: "variables.notes.filter(key, variables.notes[?key] != variables.oldNotes[?key])"}
+    - {name: removedNotes, expression: "variables.oldNotes.filter(key, !(key in variables.notes))"}
+    - {name: conditions, expression: "object.?status.?conditions.orValue([])"}
+    - {name: oldConditions, expression: "oldObject.?status.?conditions.orValue([])"}
+    - {name: setConditions, expression: "variables.conditions.filter(each, !(each in variables.oldConditions))"}
+    - {name: removedConditions, expression: "variables.oldConditions.filter(each, !(each in variables.conditions))"}
+    - {name: taints, expression: "object.?spec.?taints.orValue([])"}
+    - {name: oldTaints, expression: "oldObject.?spec.?taints.orValue([])"}
+    - {name: setTaints, expression: "variables.taints.filter(each, !(each in variables.oldTaints))"}
+    - {name: removedTaints, expression: "variables.oldTaints.filter(each, !(each in variables.taints))"}
+    - name: ownNotes
+      expression: >-
+        ["accelscout.io/inventory","accelscout.io/compat-labels"]
+    - name: presetLabels
+      expression: >-
+        []
+    # The keys in the agent's record of the labels that it wrote under other prefixes. CEL cannot parse JSON.
+    - name: oldRecorded
+      expression: >-
+        variables.oldNotes[?"accelscout.io/compat-labels"].orValue('').findAll('"[^"]+":').map(text, text.substring(1, size(text) - 2))
+    - name: recorded
+      expression: >-
+        variables.notes[?"accelscout.io/compat-labels"].orValue('').findAll('"[^"]+":').map(text, text.substring(1, size(text) - 2))
+    # The record lets a label go after the presets have stopped giving it.
+    - name: foreignRemovals
+      expression: >-
+        variables.removedLabels.filter(key, !(key in variables.presetLabels) && !(key in variables.oldRecorded)
+        && !key.matches("^(accelscout[.]io/(present|state|count|vendor|family|tier|product|memory-mib|unit-cpu|unit-ram|vnpu-capable|family[.][a-z0-9-]+|family[.][a-z0-9-]+[.]count|family[.][a-z0-9-]+[.]tier|family[.][a-z0-9-]+[.]memory-mib|vendor[.][a-z0-9]+|vendor[.][a-z0-9]+[.]state|vendor[.][a-z0-9]+[.]driver|series[.][a-z0-9-]+|partition[.].+|usable|family[.][a-z0-9-]+[.]usable|usable-memory-gib|partitioned|health|fabric-domain|vnpu-layout[.]state)|nvidia[.]com/((gpu|mig-[0-9][a-z0-9.-]*)[.](product|count|memory|multiprocessors|slices[.](gi|ci)|engines[.](copy|decoder|encoder|jpeg|ofa))|gpu[.](family|clique|machine|mode|compute[.](major|minor))|mig[.](capable|strategy)|vgpu[.](present|host-driver-(version|branch))|cuda[.](driver|runtime)(-version)?[.](full|major|minor|revision|rev))|feature[.]gpustack[.]ai/acceleratable|acceleratable[.]feature[.]gpustack[.]ai/.+|moai[.]moreh[.]io/accelerator[.](vendor|model))$"))
   validations:
     - message: an accelscout pod may change only the Node that it runs on
       reason: Forbidden
       expression: >-
         object.metadata.name in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
-    - message: accelscout may change only labels and annotations
+    - message: accelscout may set only its own labels, and those of the presets and compat profiles that the chart enables
       reason: Forbidden
       expression: >-
-        object.?spec == oldObject.?spec
-        && object.metadata.?finalizers == oldObject.metadata.?finalizers
-        && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
-        && object.metadata.?generateName == oldObject.metadata.?generateName
-    - message: accelscout may set only its own labels, and those of the compat profiles that the chart enables
+        (variables.setLabels + variables.recorded.filter(key, !(key in variables.oldRecorded))).all(key,
+        key in variables.presetLabels || key.matches("^(accelscout[.]io/(present|state|count|vendor|family|tier|product|memory-mib|unit-cpu|unit-ram|vnpu-capable|family[.][a-z0-9-]+|family[.][a-z0-9-]+[.]count|family[.][a-z0-9-]+[.]tier|family[.][a-z0-9-]+[.]memory-mib|vendor[.][a-z0-9]+|vendor[.][a-z0-9]+[.]state|vendor[.][a-z0-9]+[.]driver|series[.][a-z0-9-]+|partition[.].+|usable|family[.][a-z0-9-]+[.]usable|usable-memory-gib|partitioned|health|fabric-domain|vnpu-layout[.]state))$"))
+    - message: accelscout may remove only its own labels, and those of presets and compat profiles
       reason: Forbidden
-      expression: >-
-        variables.labels.all(key, variables.labels[?key] == variables.oldLabels[?key]
-        || key.matches('^(accelscout[.]io/(present|state|count|vendor|family|tier|product|memory-mib|unit-cpu|unit-ram|vnpu-capable|family[.][a-z0-9-]+([.](count|tier|memory-mib))?|vendor[.][a-z0-9]+([.](state|driver))?|series[.][a-z0-9-]+|partition[.].+))$'))
-    - message: accelscout may remove only its own labels, and those of compat profiles
-      reason: Forbidden
-      expression: >-
-        variables.oldLabels.all(key, key in variables.labels
-        || key.matches('^(accelscout[.]io/(present|state|count|vendor|family|tier|product|memory-mib|unit-cpu|unit-ram|vnpu-capable|family[.][a-z0-9-]+([.](count|tier|memory-mib))?|vendor[.][a-z0-9]+([.](state|driver))?|series[.][a-z0-9-]+|partition[.].+)|feature[.]gpustack[.]ai/acceleratable|acceleratable[.]feature[.]gpustack[.]ai/.+|moai[.]moreh[.]io/accelerator[.](vendor|model)|nvidia[.]com/(gpu[.](product|count|memory|family|clique|compute[.](major|minor))|cuda[.]driver-version[.](full|major|minor|revision)))$'))
+      expression: size(variables.foreignRemovals) == 0
     - message: accelscout may change only its own annotations
       reason: Forbidden
+      expression: (variables.setNotes + variables.removedNotes).all(key, key in variables.ownNotes)
+    - message: an accelscout pod may change only labels and annotations, and no taint
+      reason: Forbidden
+      expression: variables.taints == variables.oldTaints
+    - message: accelscout may change only its own condition, and only where the chart enables it
+      reason: Forbidden
       expression: >-
-        variables.notes.all(key, key in variables.ownNotes || variables.notes[?key] == variables.oldNotes[?key])
-        && variables.oldNotes.all(key, key in variables.ownNotes || key in variables.notes)
+        (variables.setConditions + variables.removedConditions).all(each, each.type in [])
+    - message: accelscout may change only labels and annotations, and its own taint or condition
+      reason: Forbidden
+      expression: >-
+        object.metadata.?finalizers == oldObject.metadata.?finalizers
+        && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+        && object.metadata.?generateName == oldObject.metadata.?generateName
+        && [dyn(object).spec, dyn(oldObject).spec].all(side, side.all(field,
+        field == 'taints' || dyn(object).spec[?field] == dyn(oldObject).spec[?field]))
+        && [dyn(object).status, dyn(oldObject).status].all(side, side.all(field,
+        field == 'conditions' || dyn(object).status[?field] == dyn(oldObject).status[?field]))
+    # A field keeps its manager unless this write changes it. Past ten managers, the API server merges the oldest.
+    - message: accelscout may not change who manages the Node's other fields
+      reason: Forbidden
+      expression: >-
+        dyn(oldObject).metadata.?managedFields.orValue([]).all(before,
+        [dyn(object).metadata.?managedFields.orValue([]).filter(after,
+        after.?manager == before.?manager || after.?manager.orValue('') == 'ancient-changes')].all(heirs,
+        before.?fieldsV1[?'f:metadata'][?'f:labels'].orValue({}).all(field, field == '.' || heirs.exists(heir, field in heir.?fieldsV1[?'f:metadata'][?'f:labels'].orValue({}))
+        || field.substring(2) in variables.setLabels + variables.removedLabels)
+        && before.?fieldsV1[?'f:metadata'][?'f:annotations'].orValue({}).all(field, field == '.' || heirs.exists(heir, field in heir.?fieldsV1[?'f:metadata'][?'f:annotations'].orValue({}))
+        || field.substring(2) in variables.setNotes + variables.removedNotes)
+        && before.?fieldsV1[?'f:spec'].orValue({}).all(field, field == '.' || heirs.exists(heir, field in heir.?fieldsV1[?'f:spec'].orValue({}))
+        || field == 'f:taints' && variables.taints != variables.oldTaints)
+        && before.?fieldsV1[?'f:status'].orValue({}).all(field, field == '.' || heirs.exists(heir, field in heir.?fieldsV1[?'f:status'].orValue({}))
+        || field == 'f:conditions' && variables.conditions != variables.oldConditions)))
 ---
 # Source: accelscout/templates/policy.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -16,12 +16,29 @@ probeTimeout: 30  # seconds for each vendor
 logFormat: text  # or json
 port: 9838  # metrics and health
 
-# Other systems' labels to write as well: moai or moai-2026, gfd, gpustack. The admission policy widens to match.
+# Other systems' labels to write as well, such as gfd or moai (docs/labels.md). The admission policy widens to match.
 compat: []
 # Devices to hide: families, PCI ids or addresses.
 exclude: []
 # The contents of a presets file, such as {families: {nvidia-h20: {tier: large}}}.
+# The admission policy widens to the labels that it gives.
 presets: {}
+# How many devices each node should have. A Node's label `expected-count` wins. Unset: as many as it has had.
+expect: null
+# Where NVIDIA's driver is installed on the host, if that is none of the usual places.
+driverRoot: ""
+# Opens NVML in a confidential guest without waiting for the persistence daemon. That can disable the card.
+openConfidentialGpus: false
+
+# Keeps a Node condition for tools that repair nodes. The agent then gets the right to patch nodes/status.
+condition:
+  enabled: false
+  type: AcceleratorsHealthy
+
+# Named layouts for Ascend chips, such as {small: {all: [vir02, vir02]}}. A Node's label `vnpu-layout` picks one.
+vnpu:
+  layouts: {}
+  apply: false  # false only reports how the chips differ
 
 # Publish through Node Feature Discovery's local source instead of the API. Needs `privileged`.
 featuresFile:
@@ -30,16 +47,19 @@ featuresFile:
 
 extraArgs: []
 extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []  # vendor tools see what is mounted under /host
 
 # See docs/performance.md. The limit leaves room for vendor tools, which run in the same container.
+# The agent is idle between scans. Its CPU request is its share of a full node, and with less a scan takes many seconds.
 resources:
-  requests: {cpu: 5m, memory: 64Mi}
+  requests: {cpu: 100m, memory: 64Mi}
   limits: {memory: 512Mi}
 priorityClassName: system-node-critical
 runtimeClassName: ""
 nodeSelector:
   kubernetes.io/os: linux
-affinity: {}
+affinity: {}  # unless it requires some nodes, the pods keep off Fargate and virtual nodes
 tolerations:
   - operator: Exists
 updateStrategy:
@@ -61,11 +81,16 @@ rbac:
 admissionPolicy:
   enabled: true
 
-# Removes the labels and annotations after `helm uninstall`.
+# After `helm uninstall`, removes what was written to the Nodes that nodeSelector and affinity cover.
 cleanup:
   enabled: true
+  deadlineSeconds: 280  # keep it below Helm's --timeout
+  # Name each taint. A toleration with no key would cover a dead node's taints too, so it stands for this list.
   tolerations:
-    - operator: Exists
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+    - {key: CriticalAddonsOnly, operator: Exists}
+    - {key: nvidia.com/gpu, operator: Exists}
+    - {key: amd.com/gpu, operator: Exists}
 
 # These two need the Prometheus Operator's CRDs.
 podMonitor:
@@ -80,9 +105,53 @@ dashboard:
   enabled: false
   labels: {grafana_dashboard: "1"}
 
+# Sizes the pods that name an InstanceType (docs/sizing.md). Needs MutatingAdmissionPolicy.
+sizing:
+  enabled: false
+  overcommit: true
+  # The resources that count whole devices.
+  resources:
+    - nvidia.com/gpu
+    - amd.com/gpu
+    - huawei.com/Ascend310
+    - huawei.com/Ascend310P
+    - huawei.com/Ascend910
+    - huawei.com/npu
+    - cambricon.com/mlu
+    - cambricon.com/mlu370
+    - cambricon.com/mlu590
+    - hygon.com/dcu
+    - metax-tech.com/gpu
+    - mthreads.com/gpu
+    - iluvatar.com/gpu
+    - iluvatar.ai/gpu
+    - alibabacloud.com/ppu
+    - habana.ai/gaudi
+    - gpu.intel.com/i915
+    - gpu.intel.com/xe
+    - kunlunxin.com/xpu
+    - baidu.com/xpu
+    - birentech.com/gpu
+    - tenstorrent.com/wormhole
+    - tenstorrent.com/blackhole
+    - aws.amazon.com/neuron
+    - aws.amazon.com/neurondevice
+    - google.com/tpu
+    - enflame.com/gcu
+    - qualcomm.com/qaic
+    - rebellions.ai/npu
+    - rebellions.ai/ATOM
+    - rebellions.ai/REBEL
+    - furiosa.ai/rngd
+    - beta.furiosa.ai/npu
+
 creator:
   enabled: false
   replicas: 1
+  # Taints each degraded Node, so that it gets no new pods. The creator then gets the right to patch Nodes.
+  fence:
+    enabled: false
+    limit: 10%  # a number of Nodes, or a share of those with accelerators
   resources:
     requests: {cpu: 10m, memory: 64Mi}
     limits: {memory: 256Mi}

@@ -1,11 +1,12 @@
+import shutil
 import tomllib
+from pathlib import Path
 
 import pytest
 import yaml
 
 from agent import __version__
-from agent.compat import PROFILES
-from agent.keys import OWNED
+from scripts.generate_chart_data import generated_files
 from tests.support.chart import CHART, MANIFEST, by_name, helm, pod_of, render
 from tests.support.machine import H20, PROJECT, T4, expect
 
@@ -19,11 +20,14 @@ def test_the_plain_manifest_is_the_default_rendering():
     assert by_name(MANIFEST.read_text()) == namespace | render("--no-hooks"), "run `make manifest`"
 
 
-def test_the_chart_has_the_agents_version_and_key_patterns():
-    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
-    policy = (CHART / "templates/policy.yaml").read_text()
-    for pattern in (OWNED, *(keys for keys, _ in PROFILES.values())):
-        assert f'"{pattern}"' in policy
+def test_the_chart_has_the_agents_version():
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == __version__
+
+
+def test_the_generated_files_follow_the_source():
+    for path, text in generated_files().items():
+        assert path.read_text() == text, "run `make manifest`"
 
 
 def test_the_image_pins_every_dependency():
@@ -75,8 +79,84 @@ def test_the_monitoring_objects_carry_the_files():
         {"privilged": False},
         {"compat": ["nfd"]},
         {"compat": ["moai", "moai-2026"]},
+        {"compat": ["gfd", "gfd-mixed"]},
         {"presets": {"families": {"amd-x": "huge"}}},
+        {"presets": {"families": {"amd-x": {"labels": {"a' || true || '": "b"}}}}},
+        {"condition": {"type": "Ready"}},
+        {"creator": {"fence": {"limit": 0}}},
+        {"creator": {"fence": {"limit": "150%"}}},
+        {"driverRoot": "run/nvidia"},
     ],
 )
 def test_the_schema_refuses_wrong_values(values):
     assert "schema" in helm("template", CHART, values=values).stderr
+
+
+@pytest.mark.parametrize(
+    ("values", "why"),
+    [
+        ({"creator": {"fence": {"enabled": True}}}, "needs creator.enabled"),
+        ({"creator": {"enabled": True, "replicas": 2, "fence": {"enabled": True}}}, "needs creator.replicas: 1"),
+        ({"condition": {"enabled": True}, "featuresFile": {"enabled": True}}, "through the API"),
+        ({"vnpu": {"apply": True}}, "needs vnpu.layouts"),
+        ({"presets": {"tiers": {"huge": {"cpu": 32, "ram": "224Gi"}}, "families": {"amd-x": "hug"}}}, '"hug"'),
+        ({"presets": {"families": {"amd-x": {"labels": {"Node-Role.Kubernetes.io/master": ""}}}}}, "reserves"),
+        ({"presets": {"families": {"amd-x": {"labels": {"accelscout.io/fenced": "true"}}}}}, "own prefix"),
+    ],
+)
+def test_values_that_cannot_work_are_refused_by_name(values, why):
+    assert why in helm("template", CHART, values=values).stderr
+
+
+def test_the_first_releases_values_are_enough(tmp_path):
+    """With `--reuse-values`, Helm renders today's templates on the installed chart's values alone."""
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    shutil.copy(Path(__file__).with_name("values-0.1.yaml"), chart / "values.yaml")
+    same = {"resources": {"requests": {"cpu": "100m"}}}
+    switched_on = {"condition": {"enabled": True}, "creator": {"enabled": True, "fence": {"enabled": True}}}
+    sized = {"sizing": {"enabled": True, "overcommit": False}}
+    served = "--api-versions=admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy"
+    for values in (same, same | switched_on | sized):
+        done = helm("template", "accelscout", chart, served, values=values)
+        assert by_name(done.stdout) == render(served, **values), done.stderr
+
+
+@pytest.mark.parametrize("tag", [20260101, 1.5, "1.10"])
+def test_a_tag_can_be_a_number(tag):
+    pod = pod_of(render(image={"tag": tag})["DaemonSet/accelscout"])
+    assert pod["containers"][0]["image"] == f"accelscout:{tag}"
+
+
+def test_it_works_as_a_subchart(tmp_path):
+    shutil.copytree(CHART, tmp_path / "charts/accelscout")
+    dependency = {"name": "accelscout", "version": __version__, "condition": "accelscout.enabled"}
+    parent = {"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]}
+    (tmp_path / "Chart.yaml").write_text(yaml.safe_dump(parent))
+    done = helm("template", "accelscout", tmp_path, values={"accelscout": {"enabled": True}, "global": {"a": "b"}})
+    assert by_name(done.stdout) == render(), done.stderr
+
+
+def test_unprivileged_pods_leave_the_user_to_the_image_or_to_openshift():
+    objects = render(privileged=False, creator={"enabled": True})
+    for name in ("DaemonSet/accelscout", "Deployment/accelscout-creator", "Job/accelscout-cleanup"):
+        context = pod_of(objects[name])["containers"][0]["securityContext"]
+        expect(context, {"runAsUser": None, "runAsGroup": None, "runAsNonRoot": True})
+    assert "\nUSER 65532" in (PROJECT / "Dockerfile").read_text(), "runAsNonRoot needs a numeric user"
+
+
+def test_extra_volumes_join_the_hosts():
+    volume, mount = {"name": "tools", "emptyDir": {}}, {"name": "tools", "mountPath": "/host/opt"}
+    pod = pod_of(render(extraVolumes=[volume], extraVolumeMounts=[mount])["DaemonSet/accelscout"])
+    assert [each["name"] for each in pod["volumes"]] == ["host", "dev", "tools"]
+    assert [each["mountPath"] for each in pod["containers"][0]["volumeMounts"]] == ["/host", "/dev", "/host/opt"]
+
+
+def test_rights_come_only_with_their_feature():
+    def rights(role, **values):
+        rules = render(**values)[f"ClusterRole/{role}"]["rules"]
+        return {f"{verb} {resource}" for rule in rules for resource in rule["resources"] for verb in rule["verbs"]}
+
+    assert rights("accelscout", condition={"enabled": True}) - rights("accelscout") == {"patch nodes/status"}
+    plain = rights("accelscout-creator", creator={"enabled": True})
+    fencing = rights("accelscout-creator", creator={"enabled": True, "fence": {"enabled": True}})
+    assert fencing - plain == {"get nodes", "patch nodes"}

@@ -1,83 +1,168 @@
-"""The admission policy, against a pod-bound token."""
+"""The admission policies of the agent, the fence and the cleanup Job, each against its account's real token."""
 
 import json
 
 import pytest
 
-from tests.support.chart import MANIFEST, by_name, pod_of, pod_token, render
+from agent.keys import Label
+from tests.support.chart import account_token, apply, pod_of, pod_token, render
+from tests.support.cluster import NODES
 from tests.support.machine import H100, expect
 from tests.support.processes import eventually
 
-LABELS = {"team": "blue", "nvidia.com/gpu.count": "1", "accelscout.io/pool": "a"}
+VALUES = {
+    "condition": {"enabled": True},
+    "creator": {"enabled": True, "fence": {"enabled": True}},
+    "presets": {"families": {"nvidia-t4": {"labels": {"Example.com/gpuClass": "inference"}}}},
+}
+RECORD = "accelscout.io/compat-labels"
+LABELS = {
+    "team": "blue",
+    "nvidia.com/gpu.count": "1",
+    "example.com/given-by-earlier-presets": "a",
+    "accelscout.io/pool": "a",
+    "accelscout.io/count": "1",
+    "accelscout.io/fenced": "true",
+}
+NOTES = {"note": "x", RECORD: '{"example.com/given-by-earlier-presets":"a"}'}
+FENCE = {"key": "accelscout.io/degraded", "effect": "NoSchedule"}
+OTHER_TAINT = {"key": "example.com/mine", "effect": "NoSchedule"}
+CONDITIONS = [{"type": "Ready", "status": "True"}, {"type": "AcceleratorsHealthy", "status": "True"}]
+
+
+def labels(changes):
+    return {"metadata": {"labels": changes}}
+
+
+def notes(changes):
+    return {"metadata": {"annotations": changes}}
+
+
+def taints(*wanted):
+    """With the taint that the API server gives each new Node."""
+    return {"spec": {"taints": [*wanted, {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]}}
+
+
+def condition(kind, **fields):
+    return {"status": {"conditions": [{"type": kind, **(fields or {"status": "False"})}]}}
+
+
+def without_condition(kind):
+    return condition(kind, **{"$patch": "delete"})
 
 
 @pytest.fixture(scope="module")
-def pod(cluster):
-    cluster.add_node("own", LABELS, {"note": "x"})
-    cluster.add_node("other")
-    cluster.kubectl("apply", "-f", MANIFEST)
-    token = pod_token(cluster, "own", pod_of(by_name(MANIFEST.read_text())["DaemonSet/accelscout"]))
-    config = cluster.kubeconfig("pod", {"token": token})
-    eventually(
-        lambda: (
-            "only the Node that it runs on" in refusal(cluster, config, {"metadata": {"labels": {"a": "b"}}}, "other")
-        )
-    )
-    return config
-
-
-def refusal(cluster, config, patch, node="own"):
-    return cluster.kubectl(
-        "patch", "node", node, "--type=merge", "--dry-run=server", "-p", json.dumps(patch), config=config, check=False
-    ).stderr
+def tokens(cluster):
+    for name in ("own", "other"):
+        status = {"conditions": CONDITIONS, "capacity": {"cpu": "8"}}
+        cluster.add_node(name, LABELS, NOTES, status=status, spec={"taints": [OTHER_TAINT, FENCE]})
+    objects = apply(cluster, **VALUES)
+    tokens = {
+        "agent": pod_token(cluster, "own", pod_of(objects["DaemonSet/accelscout"])),
+        "fence": account_token(cluster, "accelscout-creator"),
+        "cleanup": account_token(cluster, "accelscout-cleanup"),
+    }
+    for token in tokens.values():
+        eventually(lambda token=token: "Policy" in cluster.refusal(token, f"{NODES}/own", labels({"a": "b"})))
+    return tokens
 
 
 @pytest.mark.parametrize(
-    ("patch", "why"),
+    ("account", "path", "patch"),
     [
-        ({"metadata": {"labels": {"team": "red"}}}, "may set only"),
-        ({"metadata": {"labels": {"accelscout.io/pool": "b"}}}, "may set only"),
-        ({"metadata": {"labels": {"accelscoutxio/tier": "small"}}}, "may set only"),
-        ({"metadata": {"labels": {"nvidia.com/gpu.count": "8"}}}, "may set only"),
-        ({"metadata": {"labels": {"team": None}}}, "may remove only"),
-        ({"metadata": {"annotations": {"note": None}}}, "only its own annotations"),
-        ({"metadata": {"annotations": {"more": ""}}}, "only its own annotations"),
-        ({"metadata": {"finalizers": ["example.com/hold"]}}, "only labels and annotations"),
-        (
-            {"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "x", "uid": "1"}]}},
-            "only labels and",
-        ),
-        ({"spec": {"taints": [{"key": "a", "effect": "NoExecute"}]}}, "only labels and annotations"),
+        ("agent", "own", labels({f"accelscout.io/{label.of('x') if '<' in label else label}": "2" for label in Label})),
+        ("agent", "own", labels({"accelscout.io/count": None, "nvidia.com/gpu.count": None})),
+        ("agent", "own", labels({"example.com/gpuClass": "inference"})),
+        ("agent", "own", labels({"example.com/given-by-earlier-presets": None})),
+        ("agent", "own", notes({RECORD: '{"example.com/gpuClass":"inference"}', "accelscout.io/inventory": "{}"})),
+        ("agent", "own/status", condition("AcceleratorsHealthy")),
+        ("fence", "other", taints(OTHER_TAINT) | labels({"accelscout.io/fenced": None})),
+        ("cleanup", "other", taints(OTHER_TAINT) | labels({"accelscout.io/fenced": None})),
+        ("cleanup", "other", labels(dict.fromkeys(LABELS.keys() - {"team", "accelscout.io/pool"}))),
+        ("cleanup", "other", notes({RECORD: None})),
+        ("cleanup", "other/status", without_condition("AcceleratorsHealthy")),
     ],
 )
-def test_what_a_pod_may_not_do_to_its_own_node(cluster, pod, patch, why):
-    assert why in refusal(cluster, pod, patch)
+def test_what_is_allowed(cluster, tokens, account, path, patch):
+    assert cluster.refusal(tokens[account], f"{NODES}/{path}", patch) == ""
 
 
-def test_a_pod_may_remove_any_profiles_key(cluster, pod):
-    assert refusal(cluster, pod, {"metadata": {"labels": {"nvidia.com/gpu.count": None}}}) == ""
+OWNER = {"apiVersion": "v1", "kind": "Node", "name": "x", "uid": "1"}
+WIPE = {"metadata": {"managedFields": [{}]}}
 
 
-def test_a_token_of_no_pod_may_change_nothing(cluster, pod):
-    token = cluster.kubectl("-n", "accelscout", "create", "token", "accelscout").stdout.strip()
-    patch = {"metadata": {"labels": {"accelscout.io/tier": "small"}}}
-    assert "only the Node that it runs on" in refusal(cluster, cluster.kubeconfig("unbound", {"token": token}), patch)
+@pytest.mark.parametrize(
+    ("account", "path", "patch", "why"),
+    [
+        ("agent", "other", labels({"accelscout.io/count": "2"}), "only the Node that it runs on"),
+        ("agent", "own", labels({"team": "red"}), "may set only"),
+        ("agent", "own", labels({"accelscout.io/pool": "b"}), "may set only"),
+        ("agent", "own", labels({"accelscout.io/expected-count": "0"}), "may set only"),
+        ("agent", "own", labels({"accelscoutxio/tier": "small"}), "may set only"),
+        ("agent", "own", labels({"examplexcom/gpuClass": "inference"}), "may set only"),
+        ("agent", "own", labels({"nvidia.com/gpu.count": "8"}), "may set only"),
+        ("agent", "own", notes({RECORD: '{"team":"blue"}'}), "may set only"),
+        ("agent", "own", labels({"team": None}), "may remove only"),
+        ("agent", "own", labels({"accelscout.io/fenced": None}), "may remove only"),
+        ("agent", "own", notes({"note": None}), "only its own annotations"),
+        ("agent", "own", notes({"more": ""}), "only its own annotations"),
+        ("agent", "own", {"metadata": {"finalizers": ["example.com/hold"]}}, "only labels and annotations"),
+        ("agent", "own", {"metadata": {"ownerReferences": [OWNER]}}, "only labels and annotations"),
+        ("agent", "own", {"spec": {"unschedulable": True}}, "only labels and annotations"),
+        ("agent", "own", taints(OTHER_TAINT), "no taint"),
+        ("agent", "own", WIPE, "who manages"),
+        ("agent", "other/status", condition("AcceleratorsHealthy"), "only the Node that it runs on"),
+        ("agent", "own/status", condition("Ready"), "only its own condition"),
+        ("agent", "own/status", without_condition("Ready"), "only its own condition"),
+        ("agent", "own/status", {"status": {"capacity": {"nvidia.com/gpu": "99"}}}, "only labels and annotations"),
+        ("agent", "own/status", {"status": {"capacity": None}}, "only labels and annotations"),
+        ("agent", "own/status", labels({"team": "red"}), "may set only"),
+        ("fence", "other", taints(FENCE), "only its own taint"),
+        ("fence", "other", taints(OTHER_TAINT, FENCE | {"effect": "NoExecute"}), "never evicts"),
+        ("fence", "other", labels({"accelscout.io/count": "2"}), "only its own label"),
+        ("fence", "other", notes({"accelscout.io/inventory": "{}"}), "no annotation"),
+        ("fence", "other", {"spec": {"unschedulable": True}}, "only labels and annotations"),
+        ("fence", "other", WIPE, "who manages"),
+        ("cleanup", "other", labels({"accelscout.io/count": "2"}), "may only remove"),
+        ("cleanup", "other", labels({"team": None}), "only what accelscout writes"),
+        ("cleanup", "other", taints(FENCE), "only what accelscout writes"),
+        ("cleanup", "other/status", without_condition("Ready"), "only what accelscout writes"),
+    ],
+)
+def test_what_is_refused(cluster, tokens, account, path, patch, why):
+    assert why in cluster.refusal(tokens[account], f"{NODES}/{path}", patch)
 
 
-def test_refused_compat_keys_hold_nothing_up_and_the_chart_can_allow_them(machine, cluster, pod, start):
+def test_a_token_of_no_pod_may_change_nothing(cluster, tokens):
+    refusal = cluster.refusal(
+        account_token(cluster, "accelscout"), f"{NODES}/own", labels({"accelscout.io/count": "2"})
+    )
+    assert "only the Node that it runs on" in refusal
+
+
+def test_a_busy_node_with_many_managers_can_still_be_written(cluster, tokens):
+    """The API server keeps ten managers, and our write makes it merge the oldest."""
+    cluster.add_node("busy", {f"feature.example.com/flag-{number}": "true" for number in range(500)})
+    for number in range(9):
+        cluster.call("PATCH", f"{NODES}/busy?fieldManager=tool-{number}", labels({f"tool-{number}": "was-here"}))
+    assert len(cluster.metadata("busy")["managedFields"]) == 10
+    token = pod_token(cluster, "busy", pod_of(render()["DaemonSet/accelscout"]))
+    ours = labels({f"accelscout.io/partition.p{number}": "1" for number in range(100)})
+    assert cluster.refusal(token, f"{NODES}/busy", ours) == ""
+    assert cluster.refusal(tokens["fence"], f"{NODES}/busy", taints(FENCE)) == ""
+
+
+def test_refused_compat_keys_hold_nothing_up_and_the_chart_can_allow_them(machine, cluster, tokens, start):
     machine.nvidia([H100])
     machine.become("synthetic-ascend-310p-duo-vnpus")
-    flags = "run", "--node-name=own", "--kubeconfig", pod, "--compat=gfd,gpustack"
+    config = cluster.kubeconfig("pod", {"token": tokens["agent"]})
+    flags = "run", "--node-name=own", "--kubeconfig", config, "--compat=gfd,gpustack"
     running = start(*flags).ready()
-    eventually(lambda: "the compat labels were refused" in running.log)
+    eventually(lambda: "refused" in running.log)
     expect(cluster.labels("own"), machine.labels() | {"nvidia.com/gpu.product": None})
     running.stop()
-    cluster.kubectl(
-        "apply", "-f", "-", given=render(compat=["gfd", "gpustack"])["ValidatingAdmissionPolicy/accelscout"]
-    )
+    apply(cluster, **VALUES, compat=["gfd", "gpustack"])
     eventually(lambda: machine.run(*flags, "--once"))
-    expect(
-        cluster.labels("own"),
-        {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3", "feature.gpustack.ai/acceleratable": "true"},
-    )
-    cluster.kubectl("apply", "-f", MANIFEST)
+    wanted = {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3", "feature.gpustack.ai/acceleratable": "true"}
+    expect(cluster.labels("own"), wanted)
+    assert "nvidia.com/gpu.product" in json.loads(cluster.metadata("own")["annotations"][RECORD])

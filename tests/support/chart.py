@@ -24,6 +24,18 @@ def render(*flags, **values):
     return by_name(done.stdout)
 
 
+def apply(cluster, *flags, **values):
+    """As `helm template | kubectl apply` does, hooks and all."""
+    objects = render(*flags, **values)
+    cluster.kubectl("apply", "-f", PROJECT / "manifests/namespace.yaml")
+    cluster.kubectl("apply", "-f", "-", given={"apiVersion": "v1", "kind": "List", "items": list(objects.values())})
+    return objects
+
+
+def account_token(cluster, name):
+    return cluster.kubectl("-n", "accelscout", "create", "token", name).stdout.strip()
+
+
 def by_name(text):
     return {f"{it['kind']}/{it['metadata']['name']}": it for it in yaml.safe_load_all(text) if it}
 

@@ -122,6 +122,12 @@ class Cluster:
         assert reply.status < 300, reply.data.decode()
         return reply.json()
 
+    def refusal(self, token, path, patch):
+        """Why this token may not send a strategic merge patch, or "" if it may. Nothing is changed."""
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/strategic-merge-patch+json"}
+        reply = self._http.request("PATCH", f"{self.url}{path}?dryRun=All", json=patch, headers=headers)
+        return "" if reply.status < 300 else reply.json()["message"]
+
     def add_node(self, name, labels=(), annotations=(), **parts):
         metadata = {"name": name, "labels": PLATFORM | dict(labels), "annotations": dict(annotations)}
         self.call("POST", NODES, {"metadata": metadata, **parts})

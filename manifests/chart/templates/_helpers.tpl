@@ -2,6 +2,12 @@
 {{ .Values.fullnameOverride | default "accelscout" }}
 {{- end }}
 
+{{/* The values as JSON, with the defaults that `helm upgrade --reuse-values` from an older release leaves out. */}}
+{{- define "accelscout.values" -}}
+{{- $generated := .Files.Get "generated.yaml" | fromYaml }}
+{{- mergeOverwrite $generated.addedValues (toJson .Values | fromJson) | toJson }}
+{{- end }}
+
 {{- define "accelscout.serviceAccount" -}}
 {{ .Values.serviceAccount.name | default (include "accelscout.name" .) }}
 {{- end }}
@@ -14,14 +20,15 @@ app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
 {{- define "accelscout.image" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- /* Through JSON, because a tag such as 20260101 is a number, which would print as 2.0260101e+07. */}}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion | toJson | trimAll `"` -}}
+image: {{ printf "%s:%s" .Values.image.repository $tag | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
+{{/* It names no user: the image has one, and OpenShift assigns its own. */}}
 {{- define "accelscout.unprivileged" -}}
 runAsNonRoot: true
-runAsUser: 65532
-runAsGroup: 65532
 allowPrivilegeEscalation: false
 readOnlyRootFilesystem: true
 capabilities: {drop: [ALL]}

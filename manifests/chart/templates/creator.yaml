@@ -1,8 +1,13 @@
 {{- if .Values.creator.enabled }}
-{{- if .Values.featuresFile.enabled }}{{ fail "the creator reads the inventory annotation, which featuresFile does not write" }}{{ end }}
+{{- $fence := (include "accelscout.values" . | fromJson).creator.fence }}
 {{- $name := printf "%s-creator" (include "accelscout.name" .) }}
 {{- $selector := include "accelscout.selector" (list . "creator") }}
 {{- $rules := list `{apiGroups: [""], resources: [nodes], verbs: [list, watch]}` `{apiGroups: [accelscout.io], resources: [instancetypes], verbs: [list, watch, create]}` }}
+{{- $args := list "--label-prefix" .Values.labelPrefix "--log-format" .Values.logFormat }}
+{{- if $fence.enabled }}
+{{- $rules = append $rules `{apiGroups: [""], resources: [nodes], verbs: [get, patch]}` }}
+{{- $args = concat $args (list "--fence" "--fence-limit" (toJson $fence.limit | trimAll `"`)) }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -22,6 +27,10 @@ metadata:
     {{- $selector | nindent 4 }}
 spec:
   replicas: {{ .Values.creator.replicas }}
+  {{- if $fence.enabled }}
+  # Two copies could each fence up to the limit.
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
+  {{- end }}
   selector:
     matchLabels:
       {{- $selector | nindent 6 }}
@@ -32,12 +41,14 @@ spec:
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
-      {{- include "accelscout.ifSet" (merge (pick .Values.creator "nodeSelector" "affinity" "tolerations") (pick .Values "imagePullSecrets")) | nindent 6 }}
+      {{- $tolerations := .Values.creator.tolerations | default list }}
+      {{- if $fence.enabled }}{{ $tolerations = append $tolerations (include "accelscout.fenceToleration" . | fromYaml) }}{{ end }}
+      {{- include "accelscout.ifSet" (merge (dict "tolerations" $tolerations) (pick .Values.creator "nodeSelector" "affinity") (pick .Values "imagePullSecrets")) | nindent 6 }}
       containers:
         - name: creator
           {{- include "accelscout.image" . | nindent 10 }}
           command: [accelscout-creator]
-          args: [--label-prefix, {{ .Values.labelPrefix | quote }}, --log-format, {{ .Values.logFormat }}]
+          args: {{ toJson $args }}
           ports:
             - {name: metrics, containerPort: 9839}
           {{- include "accelscout.probes" . | nindent 10 }}

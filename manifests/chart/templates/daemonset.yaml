@@ -1,31 +1,69 @@
-{{- $v := .Values }}
-{{- if and $v.featuresFile.enabled (not $v.privileged) }}{{ fail "featuresFile writes to the host, so it needs privileged: true" }}{{ end }}
+{{- $v := include "accelscout.values" . | fromJson }}
+{{- $name := include "accelscout.name" . }}
 {{- $selector := include "accelscout.selector" (list . "agent") }}
-{{- $annotations := deepCopy $v.podAnnotations }}
-{{- /* Settings are variables, so that `kubectl exec ... accelscout discover` sees what the agent sees. */}}
-{{- $settings := dict "INTERVAL" $v.interval "PROBE_TIMEOUT" $v.probeTimeout "LISTEN" (printf ":%d" (int $v.port)) "LOG_FORMAT" $v.logFormat "LABEL_PREFIX" $v.labelPrefix "COMPAT" (join "," $v.compat) "EXCLUDE" (join "," $v.exclude) }}
+{{- $annotations := $v.podAnnotations | default dict }}
 {{- $mounts := list }}
 {{- $volumes := list }}
-{{- if $v.privileged }}
-{{- $settings = merge $settings (dict "HOST_ROOT" "/host" "SYSFS" "/host/sys") }}
-{{- $mounts = list (dict "name" "host" "mountPath" "/host" "readOnly" true "mountPropagation" "HostToContainer") (dict "name" "dev" "mountPath" "/dev" "mountPropagation" "HostToContainer") }}
-{{- $volumes = list (dict "name" "host" "hostPath" (dict "path" "/")) (dict "name" "dev" "hostPath" (dict "path" "/dev")) }}
+
+{{- /* Settings are variables, so that `kubectl exec ... accelscout discover` sees what the agent sees. */}}
+{{- $settings := dict }}
+{{- $_ := set $settings "INTERVAL" $v.interval }}
+{{- $_ := set $settings "PROBE_TIMEOUT" $v.probeTimeout }}
+{{- $_ := set $settings "LISTEN" (printf ":%d" (int $v.port)) }}
+{{- $_ := set $settings "LOG_FORMAT" $v.logFormat }}
+{{- $_ := set $settings "LABEL_PREFIX" $v.labelPrefix }}
+{{- $_ := set $settings "COMPAT" (join "," $v.compat) }}
+{{- $_ := set $settings "EXCLUDE" (join "," $v.exclude) }}
+{{- $_ := set $settings "DRIVER_ROOT" $v.driverRoot }}
+{{- $_ := set $settings "OPEN_CONFIDENTIAL_GPUS" $v.openConfidentialGpus }}
+{{- $_ := set $settings "VNPU_APPLY" $v.vnpu.apply }}
+{{- if kindIs "float64" $v.expect }}
+{{- $_ := set $settings "EXPECT" (toString $v.expect) }}
 {{- end }}
+{{- if $v.condition.enabled }}
+{{- $_ := set $settings "CONDITION" $v.condition.type }}
+{{- end }}
+
+{{- if $v.privileged }}
+{{- $_ := set $settings "HOST_ROOT" "/host" }}
+{{- $_ := set $settings "SYSFS" "/host/sys" }}
+{{- $mounts = append $mounts (dict "name" "host" "mountPath" "/host" "readOnly" true "mountPropagation" "HostToContainer") }}
+{{- $volumes = append $volumes (dict "name" "host" "hostPath" (dict "path" "/")) }}
+{{- /* The device nodes, and the kernel log at /dev/kmsg. */}}
+{{- $mounts = append $mounts (dict "name" "dev" "mountPath" "/dev" "mountPropagation" "HostToContainer") }}
+{{- $volumes = append $volumes (dict "name" "dev" "hostPath" (dict "path" "/dev")) }}
+{{- end }}
+
 {{- if $v.presets }}
 {{- $_ := set $settings "PRESETS" "/etc/accelscout/presets.yaml" }}
 {{- $_ := set $annotations "checksum/presets" (toYaml $v.presets | sha256sum) }}
 {{- $mounts = append $mounts (dict "name" "presets" "mountPath" "/etc/accelscout" "readOnly" true) }}
-{{- $volumes = append $volumes (dict "name" "presets" "configMap" (dict "name" (printf "%s-presets" (include "accelscout.name" .)))) }}
+{{- $volumes = append $volumes (dict "name" "presets" "configMap" (dict "name" (printf "%s-presets" $name))) }}
 {{- end }}
+
+{{- if $v.vnpu.layouts }}
+{{- $_ := set $settings "VNPU_LAYOUTS" "/etc/accelscout-vnpu/layouts.yaml" }}
+{{- $_ := set $annotations "checksum/vnpu-layouts" (toYaml $v.vnpu.layouts | sha256sum) }}
+{{- $mounts = append $mounts (dict "name" "vnpu-layouts" "mountPath" "/etc/accelscout-vnpu" "readOnly" true) }}
+{{- $volumes = append $volumes (dict "name" "vnpu-layouts" "configMap" (dict "name" (printf "%s-vnpu-layouts" $name))) }}
+{{- end }}
+
 {{- if $v.featuresFile.enabled }}
 {{- $_ := set $settings "FEATURES_FILE" "/features.d/accelscout" }}
 {{- $mounts = append $mounts (dict "name" "features" "mountPath" "/features.d") }}
 {{- $volumes = append $volumes (dict "name" "features" "hostPath" (dict "path" $v.featuresFile.hostFolder "type" "DirectoryOrCreate")) }}
 {{- end }}
+
+{{- $mounts = concat $mounts $v.extraVolumeMounts }}
+{{- $volumes = concat $volumes $v.extraVolumes }}
+{{- $pod := pick $v "imagePullSecrets" "priorityClassName" "runtimeClassName" "nodeSelector" "tolerations" }}
+{{- $_ := set $pod "affinity" (include "accelscout.affinity" . | fromJson) }}
+{{- $_ := set $pod "securityContext" $v.podSecurityContext }}
+{{- $_ := set $pod "volumes" $volumes }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: {{ include "accelscout.name" . }}
+  name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- $selector | nindent 4 }}
@@ -43,7 +81,7 @@ spec:
       automountServiceAccountToken: {{ not $v.featuresFile.enabled }}
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
-      {{- include "accelscout.ifSet" (merge (pick $v "imagePullSecrets" "priorityClassName" "runtimeClassName" "nodeSelector" "affinity" "tolerations") (dict "securityContext" $v.podSecurityContext "volumes" $volumes)) | nindent 6 }}
+      {{- include "accelscout.ifSet" $pod | nindent 6 }}
       containers:
         - name: agent
           {{- include "accelscout.image" . | nindent 10 }}
@@ -51,8 +89,8 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
-            {{- range $name, $value := $settings }}{{ if $value }}
-            - {name: ACCELSCOUT_{{ $name }}, value: {{ $value | toString | quote }}}
+            {{- range $flag, $value := $settings }}{{ if $value }}
+            - {name: ACCELSCOUT_{{ $flag }}, value: {{ $value | toString | quote }}}
             {{- end }}{{ end }}
             {{- with $v.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:

@@ -1,3 +1,4 @@
+{{- $v := include "accelscout.values" . | fromJson }}
 {{- $account := include "accelscout.serviceAccount" . }}
 {{- if .Values.serviceAccount.create }}
 apiVersion: v1
@@ -7,6 +8,9 @@ metadata:
 {{- end }}
 {{- if and .Values.rbac.create (not .Values.featuresFile.enabled) }}
 {{- $rules := list `{apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}` `{apiGroups: [""], resources: [events], verbs: [create]}` }}
+{{- if $v.condition.enabled }}
+{{- $rules = append $rules `{apiGroups: [""], resources: [nodes/status], verbs: [patch]}` }}
+{{- end }}
 ---
 {{ include "accelscout.grant" (dict "name" (include "accelscout.name" .) "account" $account "namespace" .Release.Namespace "rules" $rules) }}
 {{- end }}

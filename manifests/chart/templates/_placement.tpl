@@ -1,0 +1,70 @@
+{{/* The agents' affinity, as JSON. Nodes that are no machine cannot run the pod, and would hold up every rollout. */}}
+{{- define "accelscout.affinity" -}}
+{{- $affinity := deepCopy (.Values.affinity | default dict) }}
+{{- $nodeAffinity := $affinity.nodeAffinity | default dict }}
+{{- if not $nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution }}
+{{- $notFargate := dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate") }}
+{{- $notVirtual := dict "key" "type" "operator" "NotIn" "values" (list "virtual-kubelet") }}
+{{- $terms := list (dict "matchExpressions" (list $notFargate $notVirtual)) }}
+{{- $_ := set $nodeAffinity "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms) }}
+{{- end }}
+{{- set $affinity "nodeAffinity" $nodeAffinity | toJson }}
+{{- end }}
+
+{{/*
+The Nodes that the agents cover, as a JSON list with the arguments of one `cleanup` for each term of the affinity.
+A term that rules out a Node by its name cannot be said in those arguments, and is left out: it would clean too many.
+*/}}
+{{- define "accelscout.cleanupScopes" -}}
+{{- $scopes := list }}
+{{- $affinity := include "accelscout.affinity" . | fromJson }}
+{{- range $term := $affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms }}
+{{- $requirements := list }}
+{{- range $key, $value := $.Values.nodeSelector }}
+{{- $requirements = append $requirements (printf "%s=%s" $key $value) }}
+{{- end }}
+{{- range $term.matchExpressions }}
+{{- $requirements = append $requirements (include "accelscout.requirement" .) }}
+{{- end }}
+{{- $selector := empty $requirements | ternary list (list "-l" (join "," $requirements)) }}
+{{- $fields := $term.matchFields | default list }}
+{{- if and (not $fields) $term.matchExpressions }}
+{{- $scopes = append $scopes (prepend $selector "--all") }}
+{{- else if and (eq (len $fields) 1) (eq (first $fields).operator "In") }}
+{{- $scopes = append $scopes (concat (list "--node-name" (first (first $fields).values)) $selector) }}
+{{- end }}
+{{- end }}
+{{- toJson $scopes }}
+{{- end }}
+
+{{/* One expression of a node affinity, in the syntax of a label selector. */}}
+{{- define "accelscout.requirement" -}}
+{{- $values := join "," .values }}
+{{- if eq .operator "In" }}{{ .key }} in ({{ $values }})
+{{- else if eq .operator "NotIn" }}{{ .key }} notin ({{ $values }})
+{{- else if eq .operator "Exists" }}{{ .key }}
+{{- else if eq .operator "DoesNotExist" }}!{{ .key }}
+{{- else if eq .operator "Gt" }}{{ .key }}>{{ $values }}
+{{- else if eq .operator "Lt" }}{{ .key }}<{{ $values }}
+{{- else }}{{ fail (printf "affinity: %q is no operator" .operator) }}
+{{- end }}
+{{- end }}
+
+{{/* The cleanup Job's tolerations, as JSON. None covers the taints of a dead node, where the Job would never start. */}}
+{{- define "accelscout.cleanupTolerations" -}}
+{{- $named := (.Files.Get "generated.yaml" | fromYaml).cleanupTolerations }}
+{{- $tolerations := list (include "accelscout.fenceToleration" . | fromYaml) }}
+{{- range .Values.cleanup.tolerations }}
+{{- if not .key }}
+{{- $tolerations = concat $tolerations $named }}
+{{- else if not (has .key (list "node.kubernetes.io/not-ready" "node.kubernetes.io/unreachable")) }}
+{{- $tolerations = append $tolerations . }}
+{{- end }}
+{{- end }}
+{{- uniq $tolerations | toJson }}
+{{- end }}
+
+{{/* For the pods that lift the fence, which must run even if every Node is fenced. */}}
+{{- define "accelscout.fenceToleration" -}}
+{key: {{ printf "%s/degraded" .Values.labelPrefix | quote }}, operator: Exists, effect: NoSchedule}
+{{- end }}

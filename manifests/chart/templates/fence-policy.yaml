@@ -1,0 +1,22 @@
+{{- define "accelscout.fenceRules" -}}
+{{- $taint := printf "%s/degraded" .Values.labelPrefix | toJson }}
+{{- $label := printf "%s/fenced" .Values.labelPrefix | toJson }}
+- message: the fence may change only its own taint, which never evicts
+  reason: Forbidden
+  expression: >-
+    (variables.setTaints + variables.removedTaints).all(taint, taint.key == {{ $taint }} && taint.effect == 'NoSchedule')
+- message: the fence may change only its own label
+  reason: Forbidden
+  expression: >-
+    (variables.setLabels + variables.removedLabels).all(key, key == {{ $label }})
+- message: the fence may change no annotation and no condition
+  reason: Forbidden
+  expression: variables.notes == variables.oldNotes && variables.conditions == variables.oldConditions
+{{- end }}
+
+{{- $v := include "accelscout.values" . | fromJson }}
+{{- if and $v.admissionPolicy.enabled $v.creator.fence.enabled }}
+{{- $name := include "accelscout.name" . }}
+{{- $rules := include "accelscout.fenceRules" . }}
+{{ include "accelscout.nodePolicy" (dict "root" . "name" (printf "%s-fence" $name) "account" (printf "%s-creator" $name) "rules" $rules) }}
+{{- end }}
