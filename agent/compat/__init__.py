@@ -20,8 +20,8 @@ PROFILES = {
     "moai": Profile(moai.KEYS, moai.labels),
     "moai-2026": Profile(moai.KEYS, moai.labels_2026),
     "gfd": Profile(gfd.KEYS, gfd.labels),
-    "gfd-single": Profile(gfd.KEYS, gfd.labels),
-    "gfd-mixed": Profile(gfd.KEYS, gfd.labels),
+    "gfd-single": Profile(gfd.KEYS, gfd.labels_single),
+    "gfd-mixed": Profile(gfd.KEYS, gfd.labels_mixed),
     "gpustack": Profile(gpustack.KEYS, gpustack.labels),
 }
 ANY_KEY = "|".join(dict.fromkeys(profile.keys for profile in PROFILES.values()))

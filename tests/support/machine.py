@@ -16,6 +16,30 @@ A100 = {"name": "NVIDIA A100-SXM4-80GB", "mib": 81920, "id": "20b2", "capability
 T4 = {"name": "Tesla T4", "mib": 15360, "id": "1eb8", "capability": "7 5", "cores": 2560}
 H20 = {"name": "NVIDIA H20", "mib": 97871, "id": "2329", "capability": "9 0"}
 
+# Add these to a GPU, as in `H100 | SOUND | FAULTS["reset-required"]`. With none of them its health is unknown.
+NO_CLIQUE = f"{0:032}.0"
+SOUND = {"recovery": 0, "remap": "0 0", "ecc": 0, "fabric": NO_CLIQUE, "links": "1" * 18}
+FAULTS = {
+    "lost": {"open": "!15"},
+    "reset-required": {"recovery": 1},
+    "memory-failed": {"remap": "0 1"},
+    "fabric-error": {"fabric": f"{NO_CLIQUE} 3 999"},
+    "vendor-warning": {"recovery": 3},
+    "memory-repair-pending": {"remap": "1 0"},
+    "uncorrectable-errors": {"ecc": 1},
+    "fabric-waiting": {"fabric": f"{NO_CLIQUE} 2 0"},
+    "links-down": {"links": "1" * 16 + "00"},  # beside two or more sound cards
+}
+MIG_SIZES = {"1g.10gb": "16 1 1 0 1 0 1 1 9984", "3g.40gb": "60 3 3 0 3 0 3 3 40448"}
+
+
+def mig(*profiles):
+    """The facts that put an H100 in MIG mode, with these instances or with none."""
+    facts = {"mig": "1 1"}
+    for slot, profile in enumerate(profiles):
+        facts |= {f"mig{slot}.name": f"{H100['name']} MIG {profile}", f"mig{slot}.sizes": MIG_SIZES.get(profile)}
+    return facts
+
 
 def compile_c(*words):
     subprocess.run(["cc", "-O1", *map(str, words)], check=True)

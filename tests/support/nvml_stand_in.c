@@ -1,6 +1,7 @@
 /* A stand-in libnvidia-ml.so.1 for the real binding. Each nvmlInit reads the file named by -DFACTS, of lines like
  * "2.name=Tesla T4" (GPU 2) or "system.driver=580.1". A value "!15" is that error code, and a fact that is left out
- * is "not supported". Each init also appends a line to the file named by -DCALLS. */
+ * is "not supported". Each init appends a line to the file named by -DCALLS, and each shutdown to that name plus
+ * "-closed". It has no function that changes a device. */
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -8,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { SUCCESS = 0, NOT_SUPPORTED = 3, NOT_FOUND = 6, DRIVER_NOT_LOADED = 9, SLOTS = 8 };
+enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, DRIVER_NOT_LOADED = 9, SLOTS = 8 };
 /* 1 + GPU * 16, plus 1 + slot for a MIG device. 0 is the system. */
 typedef uintptr_t handle;
 
@@ -29,10 +30,15 @@ static int look_up(handle of, const char *fact) {
 #define NUMBER(of, fact) { NEED(of, fact); *number = atoi(value); return SUCCESS; }
 #define PAIR(of, fact) { NEED(of, fact); sscanf(value, "%u %u", first, second); return SUCCESS; }
 
-int nvmlInitWithFlags(unsigned flags) {
-    FILE *file = fopen(CALLS, "a");
+static void note_caller(const char *path) {
+    FILE *file = fopen(path, "a");
     if (file) fprintf(file, "%d\n", getpid()), fclose(file);
-    if (!(file = fopen(FACTS, "r"))) return DRIVER_NOT_LOADED;
+}
+
+int nvmlInitWithFlags(unsigned flags) {
+    note_caller(CALLS);
+    FILE *file = fopen(FACTS, "r");
+    if (!file) return DRIVER_NOT_LOADED;
     facts[1 + fread(facts + 1, 1, sizeof facts - 2, file)] = 0;
     fclose(file);
     NEED(0, "init");
@@ -40,7 +46,7 @@ int nvmlInitWithFlags(unsigned flags) {
     while (!strcmp(value, "hang")) sleep(1);
     return SUCCESS;
 }
-int nvmlShutdown(void) { return SUCCESS; }
+int nvmlShutdown(void) { note_caller(CALLS "-closed"); return SUCCESS; }
 const char *nvmlErrorString(int code) { return "an error of the stand-in"; }
 
 int nvmlSystemGetDriverVersion(char *text, unsigned room) TEXT(0, "driver")
@@ -53,7 +59,11 @@ int nvmlDeviceGetNumGpuCores(handle gpu, unsigned *number) NUMBER(gpu, "cores")
 int nvmlDeviceGetVirtualizationMode(handle gpu, unsigned *number) NUMBER(gpu, "virtual")
 int nvmlDeviceGetCudaComputeCapability(handle gpu, unsigned *first, unsigned *second) PAIR(gpu, "capability")
 int nvmlDeviceGetMigMode(handle gpu, unsigned *first, unsigned *second) PAIR(gpu, "mig")
-int nvmlDeviceGetRemappedRows(handle gpu, unsigned *a, unsigned *b, unsigned *first, unsigned *second) PAIR(gpu, "remap")
+int nvmlDeviceGetSerial(handle gpu, char *text, unsigned room) TEXT(gpu, "serial")
+int nvmlDeviceGetVbiosVersion(handle gpu, char *text, unsigned room) TEXT(gpu, "firmware")
+int nvmlDeviceGetMemoryBusWidth(handle gpu, unsigned *number) NUMBER(gpu, "bus_bits")
+int nvmlDeviceGetEccMode(handle gpu, unsigned *first, unsigned *second) PAIR(gpu, "ecc_mode")
+int nvmlDeviceGetRetiredPagesPendingStatus(handle gpu, unsigned *number) NUMBER(gpu, "retiring")
 int nvmlDeviceGetMaxMigDeviceCount(handle gpu, unsigned *number) { *number = SLOTS; return SUCCESS; }
 int nvmlDeviceGetMinorNumber(handle gpu, unsigned *number) { *number = gpu / 16; return SUCCESS; }
 
@@ -84,11 +94,60 @@ int nvmlDeviceGetPciInfo_v3(handle gpu, struct pci *pci) {
     return SUCCESS;
 }
 
-struct fabric { uint32_t version; uint8_t cluster[16]; uint32_t status, clique; uint8_t state; };
-int nvmlDeviceGetGpuFabricInfoV(handle gpu, struct fabric *fabric) {
+/* "sizes" is multiprocessors, five kinds of engine, GPU slices, compute slices and MiB, as in NVML's structure. */
+struct attributes { uint32_t counts[8]; uint64_t mib; };
+int nvmlDeviceGetAttributes_v2(handle slice, struct attributes *sizes) {
+    NEED(slice, "sizes");
+    char *rest = value;
+    for (int index = 0; index < 8; index++) sizes->counts[index] = strtoul(rest, &rest, 10);
+    sizes->mib = strtoul(rest, NULL, 10);
+    return SUCCESS;
+}
+
+/* "remap" is "<pending> <failed>", and then may have the rows that were remapped for uncorrectable errors. */
+int nvmlDeviceGetRemappedRows(handle gpu, unsigned *corrected, unsigned *uncorrected, unsigned *pending, unsigned *failed) {
+    NEED(gpu, "remap");
+    sscanf(value, "%u %u %u", pending, failed, uncorrected);
+    return SUCCESS;
+}
+
+/* "ecc" is the uncorrectable errors since the driver loaded. Every other counter is high, as on an old, sound card. */
+int nvmlDeviceGetTotalEccErrors(handle gpu, int uncorrected, int lifetime, uint64_t *count) {
+    NEED(gpu, "ecc");
+    *count = uncorrected && !lifetime ? atoi(value) : 1000;
+    return SUCCESS;
+}
+
+/* "recovery" is the recovery action. As in NVML, its error is the field's and not the call's. */
+struct field { uint32_t id, scope; int64_t time, latency; uint32_t type, code, number, unused; };
+int nvmlDeviceGetFieldValues(handle gpu, int count, struct field *fields) {
+    for (struct field *field = fields; field < fields + count; field++) {
+        field->code = field->id == 230 ? look_up(gpu, "recovery") : NOT_SUPPORTED;
+        field->type = 1;
+        field->number = field->code ? 1 /* rubbish, which must not be read */ : atoi(value);
+    }
+    return SUCCESS;
+}
+
+/* "links" has a character for each NVLink: 1 is up, 0 is down, and - is not supported. */
+int nvmlDeviceGetNvLinkState(handle gpu, unsigned link, unsigned *active) {
+    NEED(gpu, "links");
+    if (link >= strlen(value)) return INVALID_ARGUMENT;
+    *active = value[link] == '1';
+    return value[link] == '-' ? NOT_SUPPORTED : SUCCESS;
+}
+
+/* "fabric" is "<32 hex digits>.<clique>", and then may have a state and a status. Without them, it has registered. */
+struct fabric { uint8_t cluster[16]; uint32_t status, clique; uint8_t state; };
+int nvmlDeviceGetGpuFabricInfo(handle gpu, struct fabric *fabric) {
     NEED(gpu, "fabric");
     for (int byte = 0; byte < 16; byte++) sscanf(value + 2 * byte, "%2hhx", &fabric->cluster[byte]);
-    fabric->clique = atoi(value + 33);
     fabric->state = 3;
+    sscanf(value + 33, "%u %hhu %u", &fabric->clique, &fabric->state, &fabric->status);
     return SUCCESS;
+}
+/* "fabric_v2" is an error of this newer call alone. */
+int nvmlDeviceGetGpuFabricInfoV(handle gpu, uint32_t *versioned) {
+    int code = look_up(gpu, "fabric_v2");
+    return code == NOT_SUPPORTED ? nvmlDeviceGetGpuFabricInfo(gpu, (struct fabric *)(versioned + 1)) : code;
 }
