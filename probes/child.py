@@ -1,6 +1,6 @@
 """What a probe child does. All vendor code runs under these functions, and each returns JSON data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -15,20 +15,18 @@ Changes = tuple[tuple[str, ...], ...]  # each is the arguments of one call of th
 
 def change(module: str, host: Host, changes: Changes) -> dict[str, Any]:
     """Has the vendor's module change its devices, and tells how that went, whatever it raises."""
-    try:
-        import_module(module).change(host, changes)
-    except Exception as error:
-        return {"change_error": _as_probe_error(error).to_json()}
-    return {"change_error": None}
+    outcome = answer_or_error("done", lambda: import_module(module).change(host, changes))
+    return {"change_error": outcome.get("error")}
 
 
 def read(module: str, host: Host, cards: Sequence[PciFunction]) -> dict[str, Any]:
     """One probe's answer, whatever it raises."""
-    try:
+
+    def reading_as_json() -> dict[str, Any]:
         reading = import_module(module).read(host, cards)
-        return {"reading": reading_to_json(with_bus_facts(host, cards, reading))}
-    except Exception as error:
-        return {"error": _as_probe_error(error).to_json()}
+        return reading_to_json(with_bus_facts(host, cards, reading))
+
+    return answer_or_error("reading", reading_as_json)
 
 
 def describe(module: str) -> dict[str, Any]:
@@ -39,7 +37,11 @@ def describe(module: str) -> dict[str, Any]:
     return {"pci": [match._asdict() for match in plugin.PCI]}
 
 
-def _as_probe_error(error: Exception) -> ProbeError:
-    if isinstance(error, ProbeError):
-        return error
-    return ProbeError(Cause.CRASH, f"the probe raised {type(error).__name__}: {error}")
+def answer_or_error(key: str, work: Callable[[], Any]) -> dict[str, Any]:
+    """What `work` returns under `key`, or what it raises under "error"."""
+    try:
+        return {key: work()}
+    except ProbeError as error:
+        return {"error": error.to_json()}
+    except Exception as error:
+        return {"error": ProbeError(Cause.CRASH, f"the probe raised {type(error).__name__}: {error}").to_json()}

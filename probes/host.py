@@ -44,6 +44,13 @@ class Host(ABC):
     @abstractmethod
     def _execute(self, tool: Tool, calls: Sequence[Sequence[str]]) -> list[Output | ProbeError]: ...
 
+    def impatient(self) -> "Host":
+        """This host, for a tool or library that the probe can do without. It gets half of the time that is left.
+
+        Whether it hangs, crashes or runs away with memory, the probe gets a ProbeError and can go on.
+        """
+        return self
+
     def run(self, tool: Tool, *arguments: str) -> str:
         """The tool's standard output, without colour codes. Raises ProbeError unless it exits 0 with some."""
         (answer,) = self.run_each(tool, [arguments])

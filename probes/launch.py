@@ -24,11 +24,12 @@ Work = Callable[[float], dict[str, Any]]  # takes a deadline on the monotonic cl
 
 
 class Child(Process):
-    def __init__(self, vendor: str, work: Work, timeout: float) -> None:
+    def __init__(self, title: str, work: Work, timeout: float) -> None:
         deadline = time.monotonic() + timeout
         fork = Fork(lambda: _in_child(work, deadline, timeout))
-        super().__init__(f"the {vendor} probe", fork, deadline, MAX_ANSWER)
+        super().__init__(title, fork, deadline, MAX_ANSWER)
         self._tree = Tree(fork.pid)
+        self.has_fallback = False  # its probe answered, and can do without the tools that it ran
         self._runaway: ProbeError | None = None
 
     def memory(self) -> dict[int, int]:
@@ -59,6 +60,7 @@ class Child(Process):
         """Waits for the child's JSON. Any other ending becomes `{"error": ...}`."""
         answer = self._parse(self.outcome())
         self._tree.members += [Identity(*killed) for killed in answer.pop("killed", ())]
+        self.has_fallback = bool(answer.get("has_fallback"))
         if self._runaway and "error" in answer:
             answer["error"] = self._runaway.to_json()
         return answer
@@ -84,7 +86,7 @@ class Child(Process):
 
 
 def _in_child(work: Work, deadline: float, timeout: float) -> str:
-    signal.alarm(int(timeout) + ALARM_SECONDS)  # ends a hang that outlives a killed parent
+    signal.alarm(max(int(timeout), 0) + ALARM_SECONDS)  # ends a hang that outlives a killed parent
     linux.set_oom_score(linux.FIRST_TO_BE_KILLED)
     linux.adopt_orphans()
     # Its own deadline comes first, so that it can name the tool, or answer without an optional query.

@@ -1,5 +1,6 @@
 """The real machine, as a probe child sees it. It keeps a record of all that it was asked, for a capture."""
 
+import functools
 import math
 import os
 import time
@@ -7,8 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from probes import linux
+from probes.child import answer_or_error
 from probes.errors import Cause, ProbeError
 from probes.host import Host, Output, Tool, command_line
+from probes.launch import Child
 from probes.locate import find_tool, resolve, search_path
 from probes.machine import Machine
 from probes.process import Process, wait_for_any
@@ -19,13 +22,23 @@ SCRATCH_MIB = {"/tmp": 64, "/var/tmp": 16, "/var/log": 16}  # where a host's too
 
 
 class LiveHost(Host):
-    def __init__(self, machine: Machine, deadline: float) -> None:
+    """With `stuck`, an optional tool or library of an earlier probe is still stuck, and none is started."""
+
+    def __init__(self, machine: Machine, deadline: float, stuck: bool = False) -> None:
         self.machine = machine
         self._sysfs = machine.sysfs
         self._root = machine.host_root
         self._deadline = deadline
-        self._has_scratch = False
+        self._stuck = stuck
+        self.has_fallback = False  # whether the probe has called `impatient`
         self.record: dict[str, dict[str, Any]] = {"files": {}, "folders": {}, "commands": {}, "libraries": {}}
+
+    def impatient(self) -> Host:
+        self.has_fallback = True
+        halfway = (time.monotonic() + self._deadline) / 2
+        view = _ImpatientHost(self.machine, halfway, self._stuck)
+        view.record = self.record
+        return view
 
     def read_sysfs(self, path: str) -> str | None:
         try:
@@ -44,12 +57,15 @@ class LiveHost(Host):
 
     def query_library(self, name: str, query: Callable[[str | None], Any]) -> Any:
         try:
-            answer = query(self._root)
+            answer = self._query(name, query)
         except ProbeError as error:
             self.record["libraries"][name] = {"error": error.to_json()}
             raise
         self.record["libraries"][name] = {"answer": answer}
         return answer
+
+    def _query(self, name: str, query: Callable[[str | None], Any]) -> Any:
+        return query(self._root)
 
     def _execute(self, tool: Tool, calls: Sequence[Sequence[str]]) -> list[Output | ProbeError]:
         started: list[Process | ProbeError] = []
@@ -75,7 +91,9 @@ class LiveHost(Host):
             return ProbeError(Cause.NOT_INSTALLED, f"{tool.name} is not on PATH or in its usual folders{where}")
         try:
             handle = Popen([path, *arguments], stdin=DEVNULL, stdout=PIPE, stderr=PIPE, **self._surroundings(tool))
-            return Process(title, handle, self._deadline, MAX_TOOL_OUTPUT)
+            # A probe that changes devices has more time in all, and no more for one call.
+            deadline = min(self._deadline, time.monotonic() + self.machine.probe_timeout)
+            return Process(title, handle, deadline, MAX_TOOL_OUTPUT)
         except OSError as error:
             cause = Cause.NO_PERMISSION if isinstance(error, PermissionError) else Cause.TOOL_ERROR
             return ProbeError(cause, f"cannot start {path}: {error.strerror}")
@@ -92,10 +110,37 @@ class LiveHost(Host):
         env["LC_ALL"] = "C"
         if not root or os.path.samefile(root, "/"):
             return {"env": env}
-        if not self._has_scratch:
-            linux.cover_with_empty_folders({resolve(root, folder): mib for folder, mib in SCRATCH_MIB.items()})
-            self._has_scratch = True
+        _make_scratch_folders(root)
         return {"env": env, "cwd": root, "preexec_fn": lambda: os.chroot(".")}  # safe: a probe child has no threads
+
+
+class _ImpatientHost(LiveHost):
+    def _query(self, name: str, query: Callable[[str | None], Any]) -> Any:
+        """In a child of its own, since a library that hangs or crashes takes its process with it."""
+        if self._stuck:
+            raise _still_stuck(name)
+
+        def ask(_deadline: float) -> dict[str, Any]:
+            return answer_or_error("answer", lambda: query(self._root))
+
+        reply = Child(name, ask, self._deadline - time.monotonic()).answer()
+        if "error" in reply:
+            raise ProbeError.from_json(reply["error"])
+        return reply["answer"]
+
+    def _start(self, tool: Tool, arguments: Sequence[str]) -> Process | ProbeError:
+        if self._stuck:
+            return _still_stuck(tool.name)
+        return super()._start(tool, arguments)
+
+
+def _still_stuck(name: str) -> ProbeError:
+    return ProbeError(Cause.TIMEOUT, f"{name} was not started: an earlier query was killed and is still stuck")
+
+
+@functools.cache  # once in a child, so that its tools share them
+def _make_scratch_folders(root: str) -> None:
+    linux.cover_with_empty_folders({resolve(root, folder): mib for folder, mib in SCRATCH_MIB.items()})
 
 
 def _wait_until_at_most(count: int, started: list[Process | ProbeError]) -> None:

@@ -52,7 +52,7 @@ def plugin_from_json(vendor: str, module: str, described: dict[str, Any]) -> Pro
 
 
 def _ask(vendor: str, module: str, timeout: float) -> Child:
-    return Child(vendor, lambda _: describe(module), timeout)
+    return Child(f"the {vendor} probe", lambda _: describe(module), timeout)
 
 
 def _match(vendor: str, uses_vfio: bool = False, **lists: list[str]) -> PciMatch:

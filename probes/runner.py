@@ -2,7 +2,9 @@
 
 import math
 import time
+from collections import defaultdict
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 from probes.child import Changes, change, read
@@ -34,7 +36,7 @@ class Runner:
         self._record = record
         # Each by vendor.
         self._jobs: dict[str, _Job] = {}
-        self._dying: dict[str, Child] = {}
+        self._dying: dict[str, list[Child]] = defaultdict(list)
         self._ready: dict[str, Finding] = {}
 
     def __enter__(self) -> Self:
@@ -44,7 +46,7 @@ class Runner:
         for vendor in list(self._jobs):
             self.cancel(vendor)
         give_up = time.monotonic() + DYING_SECONDS
-        while any(child.lingers() for child in self._dying.values()) and time.monotonic() < give_up:
+        while self._forget_the_dead() and time.monotonic() < give_up:
             time.sleep(0.002)
 
     @property
@@ -55,7 +57,7 @@ class Runner:
     @property
     def pids(self) -> set[int]:
         """The children that this runner will reap itself."""
-        return {child.handle.pid for child in (*self._running(), *self._dying.values())}
+        return {child.handle.pid for child in chain(self._running(), *self._dying.values())}
 
     def start(self, finding: Finding, resting: str | None = None, changes: Changes = ()) -> None:
         """Starts the vendor's probe if it should run. Either way `collect` gives its finding.
@@ -75,7 +77,7 @@ class Runner:
         job = self._jobs.pop(vendor, None)
         if job and job.child:
             job.child.finish(ProbeError(Cause.TIMEOUT, "cancelled"))
-            self._dying[vendor] = job.child
+            self._dying[vendor].append(job.child)
 
     def collect(self, until: float, or_readable: int | None = None) -> list[Finding]:
         """The findings that are ready, as soon as there is one.
@@ -115,26 +117,32 @@ class Runner:
         return None
 
     def _launch(self, job: _Job) -> None:
-        """Starts the job's child, unless something of the vendor's last one still lives."""
+        """Starts the job's child, unless something of the vendor's last one still lives.
+
+        If only an optional tool is stuck, the probe runs without it.
+        """
         vendor = job.asked.vendor
-        if vendor in self._dying and self._dying[vendor].lingers():
-            if time.monotonic() > job.asked_at + DYING_SECONDS:
-                message = f"the last {vendor} probe was killed and is still stuck"
-                self._end(job, job.asked.failed(Cause.TIMEOUT, message))
+        stuck = [child for child in self._dying[vendor] if child.lingers()]
+        if stuck and time.monotonic() < job.asked_at + DYING_SECONDS:
             return
+        if not all(child.has_fallback for child in stuck):
+            self._end(job, job.asked.failed(Cause.TIMEOUT, f"the last {vendor} probe was killed and is still stuck"))
+            return
+        timeout = self.machine.probe_timeout * (1 + len(job.changes))
         try:
-            child = Child(vendor, lambda deadline: self._work(job, deadline), self.machine.probe_timeout)
+            child = Child(f"the {vendor} probe", lambda deadline: self._work(job, deadline, bool(stuck)), timeout)
         except OSError as error:
             self._end(job, job.asked.failed(Cause.CRASH, f"cannot start the {vendor} probe: {error.strerror}"))
         else:
             self._jobs[vendor] = job._replace(child=child)
 
-    def _work(self, job: _Job, deadline: float) -> dict[str, Any]:
+    def _work(self, job: _Job, deadline: float, stuck: bool) -> dict[str, Any]:
         """In the child."""
-        host = LiveHost(self.machine, deadline)
+        host = LiveHost(self.machine, deadline, stuck)
         module = job.asked.probe.module
         answer = change(module, host, job.changes) if job.changes else {}
         answer |= read(module, host, job.asked.cards)
+        answer["has_fallback"] = host.has_fallback
         if self._record:
             answer["record"] = host.record
         return answer
@@ -146,7 +154,13 @@ class Runner:
                 self._launch(job)
             elif job.child.result is not None:
                 self._take_answer(job, job.child)
-        self._dying = {vendor: child for vendor, child in self._dying.items() if child.lingers()}
+        self._forget_the_dead()
+
+    def _forget_the_dead(self) -> bool:
+        """Returns whether any killed process still lives."""
+        for children in self._dying.values():
+            children[:] = [child for child in children if child.lingers()]
+        return any(self._dying.values())
 
     def _limit_memory(self) -> None:
         """Past the budget, the vendor that holds most pays, and its largest process is named."""
@@ -163,7 +177,7 @@ class Runner:
         return probe_budget()
 
     def _take_answer(self, job: _Job, child: Child) -> None:
-        self._dying[job.asked.vendor] = child
+        self._dying[job.asked.vendor].append(child)
         answer = child.answer()
         finding = job.asked.answered(answer)
         finding = finding._replace(seconds=time.monotonic() - child.started, record=answer.get("record"))
