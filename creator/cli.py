@@ -11,7 +11,9 @@ from agent.cli.program import exit_on_sigterm, run_program
 from agent.keys import Keys
 from agent.logs import start_logging
 from agent.service import Endpoints, serve
-from creator.creator import Creator
+from creator.fence_limit import FenceLimit, fence_limit
+from creator.loop import Creator, Settings
+from creator.metrics import collect
 
 NAME = "accelscout-creator"
 
@@ -20,6 +22,8 @@ class Options(NamedTuple):
     cluster: ClusterOptions
     once: bool
     dry_run: bool
+    fence: bool
+    fence_limit: FenceLimit
     listen: tuple[str, int]
     log_format: str
     label_prefix: Keys
@@ -31,12 +35,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def build_parser() -> Parser:
     about = "Creates an InstanceType for each accelerator family, OS and architecture that the Nodes report."
-    epilog = f"{VARIABLES}\n\nexamples:\n  {NAME} --once --dry-run\n  {NAME} --listen 127.0.0.1:9839"
+    epilog = f"{VARIABLES}\n\nexamples:\n  {NAME} --once --dry-run\n  {NAME} --fence --fence-limit 5%"
     parser = Parser(prog=NAME, description=about, epilog=epilog)
     parser.add_argument("--version", action="version", version=f"{NAME} {__version__}")
     add_cluster(parser)
-    parser.switch("--once", "create what is missing now, open no port, and exit")
-    parser.switch("--dry-run", "print what would be created, and create nothing")
+    parser.switch("--once", "make one pass, open no port, and exit")
+    parser.switch("--dry-run", "print what would be created or fenced, and write nothing")
+    parser.switch("--fence", "taint each degraded Node, so that it gets no new pods")
+    parser.setting("--fence-limit", "N", "the most Nodes to fence: a number or a percentage", fence_limit, "10%")
     add_service(parser, 9839)
     add_prefix(parser)
     parser.runs(_run, Options)
@@ -45,12 +51,22 @@ def build_parser() -> Parser:
 
 def _run(options: Options) -> None:
     start_logging(options.log_format)
-    if not options.once:
-        exit_on_sigterm(0)
-    creator = Creator(options.cluster.client(), options.label_prefix, options.dry_run)
+    settings = Settings(
+        keys=options.label_prefix,
+        fence_limit=options.fence_limit if options.fence else None,
+        once=options.once,
+        dry_run=options.dry_run,
+    )
     if options.once:
-        creator.once()
+        Creator(options.cluster.client(), settings).once()
         return
+    exit_on_sigterm(0)
+    creator = Creator(options.cluster.client(), settings)
+    endpoints = Endpoints(
+        healthy=creator.liveness.holds,
+        ready=lambda: creator.status.ready,
+        collect=lambda: collect(creator.status),
+    )
     host, port = options.listen
-    serve(host, port, Endpoints(creator.healthy, creator.ready, creator.collect))
+    serve(host, port, endpoints)
     creator.run(threading.Event())

@@ -4,13 +4,13 @@ import re
 from typing import Any, NamedTuple
 
 from agent.inventory.model import State
-from agent.inventory.summary import BadAnnotation, GroupSummary, summarise
-from agent.keys import Keys
-from presets.tiers import GENERIC, LOCAL_STORAGE
+from agent.inventory.summary import BadAnnotation, GroupSummary, Summary
+from presets.spelling import unknown_family
+from presets.tiers import GENERIC, LOCAL_STORAGE, MAX_CPU, MAX_RAM_GIB
 
 API_VERSION = "accelscout.io/v1alpha1"
 INSTANCE_TYPES = f"/apis/{API_VERSION}/instancetypes"
-MAX_CPU, MAX_RAM_GIB, MAX_FAMILIES = 256, 4096, 32
+MAX_FAMILIES = 32
 
 
 class InstanceType(NamedTuple):
@@ -48,27 +48,36 @@ class InstanceType(NamedTuple):
         }
 
 
-def types_for(node: dict[str, Any], keys: Keys) -> frozenset[InstanceType]:
+def types_for(summary: Summary, labels: dict[str, str]) -> frozenset[InstanceType]:
     """Raises BadAnnotation."""
-    if (annotation := keys.inventory_of(node)) is None:
-        return frozenset()
-    summary, labels = summarise(annotation), node.get("labels") or {}
-    platform = _platform(labels, "os"), _platform(labels, "arch")
+    os = _platform(labels, "os")
+    arch = _platform(labels, "arch")
     if len(summary.groups) > MAX_FAMILIES:
         raise BadAnnotation("absurd-size", f"it lists {len(summary.groups)} families")
     if not summary.groups and summary.state == State.READY:
-        return frozenset([InstanceType(GENERIC.ram_gib, GENERIC.cpu, GENERIC.name, GENERIC.name, *platform)])
-    return frozenset(_type(group, *platform) for group in summary.groups if group.state != State.UNVERIFIED)
+        generic = InstanceType(
+            ram_gib=GENERIC.ram_gib, cpu=GENERIC.cpu, tier=GENERIC.name, family=GENERIC.name, os=os, arch=arch
+        )
+        return frozenset([generic])
+    return frozenset(_type(group, os, arch) for group in summary.groups if _is_identified(group))
+
+
+def _is_identified(group: GroupSummary) -> bool:
+    """A type is never deleted, so none is made from a guess."""
+    vendor = group.family.partition("-")[0]
+    return group.state != State.UNVERIFIED and group.family != unknown_family(vendor)
 
 
 def _platform(labels: dict[str, str], part: str) -> str:
-    if not re.fullmatch(r"[a-z0-9]{1,20}", value := labels.get(f"kubernetes.io/{part}", "")):
+    value = labels.get(f"kubernetes.io/{part}", "")
+    if not re.fullmatch(r"[a-z0-9]{1,20}", value):
         raise BadAnnotation("invalid-name", f"its label kubernetes.io/{part} is {value!r}")
     return value
 
 
 def _type(group: GroupSummary, os: str, arch: str) -> InstanceType:
-    cpu, ram_gib = int(group.unit_cpu), int(group.unit_ram.removesuffix("Gi"))
+    cpu = int(group.unit_cpu)
+    ram_gib = int(group.unit_ram.removesuffix("Gi"))
     if cpu > MAX_CPU or ram_gib > MAX_RAM_GIB:
         raise BadAnnotation("absurd-size", f"{group.family} asks for {cpu} CPU and {ram_gib}Gi a device")
-    return InstanceType(ram_gib, cpu, group.tier, group.family, os, arch)
+    return InstanceType(ram_gib=ram_gib, cpu=cpu, tier=group.tier, family=group.family, os=os, arch=arch)
