@@ -19,5 +19,5 @@ class ClusterOptions(NamedTuple):
 
 
 def add_cluster(parser: Parser) -> None:
-    parser.setting("--kubeconfig", "FILE", "default: KUBECONFIG, else the pod's service account, else ~/.kube/config")
+    parser.setting("--kubeconfig", "FILE", "default: KUBECONFIG, else ~/.kube/config, else the pod's service account")
     parser.setting("--context", "NAME", "the kubeconfig's context (default: its current one)")

@@ -1,4 +1,5 @@
 """A small client for the few API calls that the project makes.
 
-The `kubernetes` package reads kubeconfig files for it, in a child: imported here it would double the agent's memory.
+It reads kubeconfig files itself. The `kubernetes` package would double the agent's memory, is most of an image, and
+chooses another context, identity or proxy than kubectl in several cases.
 """

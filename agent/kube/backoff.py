@@ -1,8 +1,9 @@
-"""Waits between tries, random enough that a fleet does not come back in step, and logs a fault once."""
+"""Waits between tries, random enough that a fleet does not come back in step, and logs each cause once."""
 
 import logging
 import random
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -10,29 +11,31 @@ from agent.kube.errors import ApiError
 
 MAX_SECONDS = 25.0
 PATIENT_TRIES = 4
+REMEMBERED_CAUSES = 16
 Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
 
 class Backoff:
     def __init__(self, task: str) -> None:
-        self._task, self._failing_since = task, 0.0
-        self._statuses: set[int] = set()
+        self._task = task
+        self._failing_since = 0.0
+        self._causes: deque[str] = deque(maxlen=REMEMBERED_CAUSES)
 
     def failed(self, error: ApiError) -> float:
         """Seconds to wait: up to as long again as the fault has lasted, so a longer outage ends in a thinner crowd."""
-        if not self._statuses:
+        if not self._causes:
             self._failing_since = time.monotonic()
-        if error.status not in self._statuses:
+        if error.cause not in self._causes:
             log.warning("cannot %s, and will keep trying: %s", self._task, error)
-        self._statuses.add(error.status)
+            self._causes.append(error.cause)
         longest = min(MAX_SECONDS, 1 + time.monotonic() - self._failing_since)
         return error.retry_after + random.uniform(longest / 4, longest)
 
     def succeeded(self) -> None:
-        if self._statuses:
+        if self._causes:
             log.info("can %s again", self._task)
-        self._statuses.clear()
+        self._causes.clear()
 
 
 def patiently(call: Callable[[], Result], after: tuple[int, ...] = (409, 429)) -> Result:

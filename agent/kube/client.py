@@ -1,46 +1,29 @@
-"""Requests, paged lists and watches. Objects are read as metadata only, and nothing is retried behind the caller."""
+"""Requests, paged lists and watches. Nothing is retried behind the caller, but for one try with renewed credentials."""
 
 import contextlib
 import json
 import random
-import socket
+import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
-from urllib.parse import urlencode
 
 import urllib3
 
-from agent import __version__
 from agent.kube.credentials import Credentials, load_credentials
-from agent.kube.errors import ApiError, SilentError
+from agent.kube.errors import ApiError, ConfigError, TlsError
 from agent.kube.objects import Json, Metadata, Query
+from agent.kube.session import Body, Request, Session, as_api_errors
 
 __all__ = ["NODES", "Client", "Json", "Query"]
 
 MANAGER = "accelscout"
 NODES = "/api/v1/nodes"
 PAGE = 250
-CONNECT_SECONDS, REPLY_SECONDS = 10.0, 20.0
 SILENCE_SECONDS = 130.0  # the server sends a bookmark every minute
-MAX_RETRY_AFTER = 120
 _WHOLE = "application/json"
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 _METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 _MERGE_PATCH = "application/merge-patch+json"
 _STRATEGIC_PATCH = "application/strategic-merge-patch+json"
-# A peer that vanished without a word is noticed within a minute, and load balancers keep an idle watch.
-_SOCKET_OPTIONS = [
-    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
-    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3),
-]
-
-
-class Body(NamedTuple):
-    content_type: str
-    document: Json
 
 
 class Client:
@@ -50,12 +33,12 @@ class Client:
         self, kubeconfig: str | None, context: str | None = None, credentials: Credentials | None = None
     ) -> None:
         self._kubeconfig = kubeconfig
-        self._context = context
-        self._use(credentials or load_credentials(kubeconfig, context))
+        self._session = Session(credentials or load_credentials(kubeconfig, context))
+        self._renewal = threading.Lock()
 
     @property
     def server(self) -> str:
-        return self._credentials.server
+        return self._session.credentials.server
 
     def get(self, path: str) -> Json:
         """The object, with its `metadata` alone."""
@@ -96,13 +79,12 @@ class Client:
     def watch(
         self, path: str, query: Query, version: str, established: Callable[[], None], silence: float = SILENCE_SECONDS
     ) -> Iterator[tuple[str, Metadata]]:
-        """Event types and metadata, until the server ends the watch."""
+        """Event types and metadata, until the server ends the watch or something on the way cuts it."""
         options = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": random.randint(1800, 3600)}
         query = {**query, **options, "resourceVersion": version}
-        with self._open("GET", path, query, _METADATA, None, silence) as reply:
+        with self._open(Request("GET", path, query, _METADATA, wait=silence)) as reply:
             established()
-            for line in reply:
-                event = json.loads(line)
+            for event in _events(reply):
                 if event["type"] == "ERROR":
                     raise ApiError(event["object"].get("code", 0), f"watch: {event['object'].get('message')}")
                 yield event["type"], event["object"]["metadata"]
@@ -116,62 +98,49 @@ class Client:
             token = page["metadata"].get("continue", "")
             yield page
 
-    def _use(self, credentials: Credentials) -> None:
-        options: Json = {
-            "ssl_context": credentials.tls(),
-            "cert_reqs": "CERT_REQUIRED" if credentials.verify else "CERT_NONE",
-            "socket_options": _SOCKET_OPTIONS,
-            "maxsize": 3,
-        }
-        if credentials.server_name:
-            options["server_hostname"] = credentials.server_name
-        if not credentials.verify:
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # the kubeconfig asked for it
-        try:
-            proxy = credentials.proxy
-            pool = urllib3.ProxyManager(proxy, **options) if proxy else urllib3.PoolManager(**options)
-        except urllib3.exceptions.HTTPError as error:
-            raise ApiError(0, f"the proxy cannot be used: {error}") from error
-        self._credentials, self._pool = credentials, pool
-
     def _call(self, method: str, path: str, query: Query, accept: str, body: Body | None = None) -> Json:
-        with self._open(method, path, query, accept, body, REPLY_SECONDS) as reply:
+        with self._open(Request(method, path, query, accept, body)) as reply:
             document = json.loads(reply.read())
             return dict(document, metadata=document["metadata"])
 
     @contextlib.contextmanager
-    def _open(self, method: str, path: str, query: Query, accept: str, body: Body | None, wait: float) -> Iterator[Any]:
-        server, reply = self._credentials.server, None
-        kind = body.content_type if body else _WHOLE
-        headers = {"Accept": accept, "Content-Type": kind, "User-Agent": f"accelscout/{__version__}"}
+    def _open(self, request: Request) -> Iterator[urllib3.BaseHTTPResponse]:
+        session = self._session
         try:
-            reply = self._pool.request(
-                method,
-                f"{server}{path}?{urlencode({key: value for key, value in query.items() if value})}",
-                body=None if body is None else json.dumps(body.document),
-                headers=headers | self._credentials.header(),
-                timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=wait),
-                retries=False,
-                preload_content=False,
-            )
-            if reply.status >= 300:
-                raise self._refusal(reply)
-            yield reply
-        except urllib3.exceptions.ReadTimeoutError as error:
-            raise SilentError(0, f"the API server at {server} did not answer in time") from error
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            raise ApiError(0, f"cannot reach the API server at {server}: {error.__cause__ or error}") from error
-        except (ValueError, LookupError, TypeError) as error:
-            raise ApiError(0, f"{server} did not answer like a Kubernetes API server") from error
+            reply = session.send(request)
+        except ApiError as error:
+            # A token has expired, or an authority was rotated. The server did nothing, so it is safe to ask again.
+            if not (error.status == 401 or isinstance(error, TlsError)) or not self._renew(session, error):
+                raise
+            reply = self._session.send(request)
+        try:
+            with as_api_errors(self.server):
+                yield reply
         finally:
-            if reply is not None:
-                reply.close()  # a reply that was read whole has already given its connection back
+            reply.close()  # a reply that was read whole has already given its connection back
 
-    def _refusal(self, reply: Any) -> ApiError:
-        message, pause = reply.read(1 << 16).decode(errors="replace"), reply.headers.get("Retry-After", "")
-        with contextlib.suppress(ValueError, LookupError, TypeError):
-            message = json.loads(message)["message"]
-        if reply.status == 401 and (fresh := load_credentials(self._kubeconfig, self._context)) != self._credentials:
-            self._use(fresh)  # for the caller's next try
-        retry_after = min(int(pause), MAX_RETRY_AFTER) if pause.isdecimal() else 0
-        return ApiError(reply.status, f"the API server answered {reply.status}: {message}", retry_after)
+    def _renew(self, failed: Session, fault: ApiError) -> bool:
+        """Reads the credentials again, and says whether they have changed."""
+        with self._renewal:  # one login prompt, however many threads were refused
+            if self._session is not failed:
+                return True
+            old = failed.credentials
+            try:
+                # By name, so that a `kubectl use-context` meanwhile cannot move a command to another cluster.
+                fresh = load_credentials(self._kubeconfig, old.context)
+                if fresh.server != old.server:
+                    raise ConfigError(f"the kubeconfig now names {fresh.server}, which takes a restart")
+                if fresh != old:
+                    self._session = Session(fresh)
+            except ConfigError as error:
+                raise ApiError(fault.status, f"{fault}; {error}") from error
+            return fresh != old
+
+
+def _events(reply: urllib3.BaseHTTPResponse) -> Iterator[Json]:
+    """A watch's events, one a line. A cut connection ends them, and the half line that it may leave is dropped."""
+    unfinished = b""
+    with contextlib.suppress(urllib3.exceptions.ProtocolError, urllib3.exceptions.SSLError):
+        while arrived := reply.read1(1 << 16):
+            *lines, unfinished = (unfinished + arrived).split(b"\n")
+            yield from (json.loads(line) for line in lines if line.strip())

@@ -1,75 +1,104 @@
 """Where the API server is and who we are: from a kubeconfig, or from the pod's service account."""
 
-import json
 import os
-import ssl
-import subprocess
-import sys
-from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import SplitResult, urlsplit
 
-from agent.kube.errors import ApiError
+from agent.kube import proxy
+from agent.kube.errors import ConfigError
+from agent.kube.kubeconfig import Context, Section, choose_context
+from agent.kube.login import Headers, Login, impersonation, log_in
 
-SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-PLUGIN_SECONDS = 120
+SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+HOME_CONFIG = "~/.kube/config"
 
 
 class Credentials(NamedTuple):
     server: str
-    authorization: str | None = None
+    login: Login
+    impersonation: Headers = ()
     authority: str = ""  # PEM; the system's authorities if empty
-    identity: str = ""  # PEM: a client certificate and its key
     verify: bool = True
-    server_name: str | None = None
-    proxy: str | None = None
-    token_file: Path | None = None
+    server_name: str = ""  # what the certificate must name, if not the server's host
+    proxy: str = ""
+    context: str | None = None  # None for a service account
 
-    def header(self) -> dict[str, str]:
+    def headers(self) -> Headers:
         """The kubelet replaces a pod's token long before it expires, so the file is read for every request."""
-        value = f"Bearer {_read(self.token_file)}" if self.token_file else self.authorization
-        return {"Authorization": value.strip()} if value else {}
-
-    def tls(self) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        try:
-            if not self.verify:
-                context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-            elif self.authority:
-                context.load_verify_locations(cadata=self.authority)
-            else:
-                context.load_default_certs()
-            if self.identity:
-                with os.fdopen(os.memfd_create("identity"), "w") as file:  # a key that never touches a disk
-                    print(self.identity, file=file, flush=True)
-                    context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
-        except ssl.SSLError as error:
-            raise ApiError(0, f"the certificates for {self.server} cannot be used: {error}") from error
-        return context
+        token_file = self.login.token_file
+        authorization = f"Bearer {_read(token_file)}" if token_file else self.login.authorization
+        headers = (("Authorization", authorization), *self.impersonation) if authorization else self.impersonation
+        for name, value in headers:
+            if not value.isprintable():
+                raise ConfigError(f"the {name} header for {self.server} has a line break or a control character")
+        return headers
 
 
 def load_credentials(kubeconfig: str | None, context: str | None = None) -> Credentials:
-    """The given file, else KUBECONFIG, else the service account in a pod, else ~/.kube/config."""
-    paths, host = kubeconfig or os.environ.get("KUBECONFIG"), os.environ.get("KUBERNETES_SERVICE_HOST")
-    if paths or context or not host:
-        return _from_kubeconfig(paths or "~/.kube/config", context)
-    server = f"https://{f'[{host}]' if ':' in host else host}:{os.environ.get('KUBERNETES_SERVICE_PORT', '443')}"
-    return Credentials(server, authority=_read(SERVICE_ACCOUNT / "ca.crt"), token_file=SERVICE_ACCOUNT / "token")
+    """The given file, else KUBECONFIG, else ~/.kube/config, else the service account in a pod."""
+    listed = kubeconfig or os.environ.get("KUBECONFIG")
+    in_a_pod = bool(os.environ.get("KUBERNETES_SERVICE_HOST"))
+    if in_a_pod and not (listed or context or os.path.exists(os.path.expanduser(HOME_CONFIG))):
+        return _from_service_account()
+    if kubeconfig and os.path.exists(kubeconfig):
+        paths = [kubeconfig]  # one file, though its name may hold a colon, as an EKS cluster's does
+    else:
+        paths = [os.path.expanduser(path) for path in (listed or HOME_CONFIG).split(os.pathsep)]
+    return _from_context(choose_context(paths, context))
 
 
-def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
-    # -P keeps this folder, with its `errors` and `client`, off the child's import path.
-    command = [sys.executable, "-P", str(Path(__file__).with_name("kubeconfig.py")), paths, context or ""]
+def _from_service_account() -> Credentials:
+    host = os.environ["KUBERNETES_SERVICE_HOST"]
+    port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    return Credentials(
+        server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
+        login=Login(token_file=f"{SERVICE_ACCOUNT}/token"),
+        authority=_read(f"{SERVICE_ACCOUNT}/ca.crt"),
+    )
+
+
+def _from_context(context: Context) -> Credentials:
+    cluster = context.cluster
+    server = _url(cluster, "its server", cluster.text("server"), ("https", "http"))
+    if "@" in server.netloc:
+        raise cluster.fault("its server holds a user name, which belongs under `users`")
+    proxy_url = cluster.text("proxy-url") or proxy.proxy_from_environment(server)
+    if proxy_url:
+        _url(cluster, "its proxy, from proxy-url or the environment,", proxy_url, proxy.SCHEMES)
+    authority = cluster.pem("certificate-authority")
+    insecure = cluster.flag("insecure-skip-tls-verify")
+    if authority and insecure:
+        raise cluster.fault("it has both a certificate authority and insecure-skip-tls-verify")
+    # A secret never crosses a network in the clear.
+    is_private = server.scheme == "https" or (proxy.is_loopback(server.hostname or "") and not proxy_url)
+    return Credentials(
+        server=f"{server.scheme}://{server.netloc}{server.path.rstrip('/')}",
+        impersonation=impersonation(context.user),
+        login=log_in(context) if is_private else Login(),
+        authority=authority,
+        verify=not insecure,
+        server_name=cluster.text("tls-server-name"),
+        proxy=proxy_url,
+        context=context.name,
+    )
+
+
+def _url(cluster: Section, title: str, text: str, schemes: tuple[str, ...]) -> SplitResult:
+    """A complaint does not quote the text, because a proxy's address can hold a password."""
     try:
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=PLUGIN_SECONDS)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise ApiError(0, f"cannot load the kubeconfig {paths}: {error}") from error
-    if done.returncode:
-        raise ApiError(0, f"cannot load the kubeconfig {paths}: {done.stderr.strip().rpartition(chr(10))[2]}")
-    return Credentials(**json.loads(done.stdout))
+        url = urlsplit(text)
+        valid = url.scheme in schemes and bool(url.hostname) and url.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        beginnings = " or ".join(f"{scheme}://" for scheme in schemes)
+        raise cluster.fault(f"{title} must be an address that starts with {beginnings}")
+    return url
 
 
-def _read(path: Path) -> str:
+def _read(path: str) -> str:
     try:
-        return path.read_text("ascii", "ignore").strip()
+        with open(path, encoding="ascii", errors="ignore") as file:
+            return file.read().strip()
     except OSError as error:
-        raise ApiError(0, f"cannot read {path}: {error.strerror}") from error
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from error

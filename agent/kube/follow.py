@@ -1,4 +1,4 @@
-"""List, then watch, for ever: through outages, expired versions and watches that fall silent."""
+"""List, then watch, for ever: through outages, expired versions, and watches that are cut or fall silent."""
 
 import random
 import threading
@@ -11,7 +11,9 @@ from agent.kube.client import SILENCE_SECONDS, Client
 from agent.kube.errors import ApiError, SilentError
 from agent.kube.objects import Metadata, Query
 
-HEALTHY_SECONDS = 2.0  # a watch that ends sooner has failed, whatever it says
+HEALTHY_SECONDS = 0.5  # a watch that ends sooner was not cut for being idle
+MAX_BRIEF_WATCHES = 3  # this many such watches in a row are a failure, whatever the server says
+RECONNECT_SECONDS = 0.2  # at most; it spreads a fleet that one proxy cut off at the same moment
 
 
 class Observer(Protocol):
@@ -31,8 +33,15 @@ class Follower:
     def __init__(
         self, client: Client, path: str, query: Query, observer: Observer, silence: float = SILENCE_SECONDS
     ) -> None:
-        self._client, self._path, self._query, self._observer, self._silence = client, path, query, observer, silence
-        self._backoff, self._version = Backoff(f"watch {path.rpartition('/')[2]}"), ""
+        self._client = client
+        self._path = path
+        self._query = query
+        self._observer = observer
+        self._silence = silence
+        self._backoff = Backoff(f"watch {path.rpartition('/')[2]}")
+        self._version = ""  # where the next watch resumes; empty if a list must come first
+        self._established = False
+        self._brief_watches = 0
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -40,7 +49,7 @@ class Follower:
                 if not self._version:
                     self._observer.listed(self._list())
                 self._watch(stop)
-                pause = random.uniform(0, 1)
+                pause = random.uniform(0, RECONNECT_SECONDS)
             except ApiError as error:
                 # List again after any error: a restored etcd would accept the old version and then say nothing.
                 self._version = ""
@@ -54,23 +63,38 @@ class Follower:
             yield from items
 
     def _watch(self, stop: threading.Event) -> None:
+        """Returns if the watch ended for a routine reason, so that the next one misses nothing."""
         began = time.monotonic()
-        events = self._client.watch(self._path, self._query, self._version, self._observer.watching, self._silence)
+        self._established = False
         try:
-            for kind, metadata in events:
-                if stop.is_set():
-                    return
-                self._backoff.succeeded()
-                self._version = metadata["resourceVersion"]
-                if kind != "BOOKMARK":
-                    self._observer.changed(metadata, kind == "DELETED")
+            self._relay_events(stop)
         except SilentError:
-            if time.monotonic() - began < self._silence:  # not a quiet watch, but a server too busy to connect
+            was_only_quiet = self._established and time.monotonic() - began >= self._silence
+            if not was_only_quiet:
                 raise
         except ApiError as error:
-            if error.status != 410 or time.monotonic() - began < HEALTHY_SECONDS:
+            if error.status != 410:
                 raise
-            self._version = ""  # expiry is routine
-        if time.monotonic() - began < HEALTHY_SECONDS:
-            raise ApiError(0, "the watch ended at once")
-        self._backoff.succeeded()
+            self._version = ""  # it has expired, as it does where every watch is cut before its first bookmark
+        if time.monotonic() - began >= HEALTHY_SECONDS:
+            self._brief_watches = 0
+            self._backoff.succeeded()
+            return
+        self._brief_watches += 1
+        if self._brief_watches >= MAX_BRIEF_WATCHES:
+            raise ApiError(0, "each watch ends at once")
+
+    def _relay_events(self, stop: threading.Event) -> None:
+        events = self._client.watch(self._path, self._query, self._version, self._on_established, self._silence)
+        for kind, metadata in events:
+            if stop.is_set():
+                return
+            self._version = metadata["resourceVersion"]
+            if self._brief_watches < MAX_BRIEF_WATCHES:
+                self._backoff.succeeded()
+            if kind != "BOOKMARK":
+                self._observer.changed(metadata, kind == "DELETED")
+
+    def _on_established(self) -> None:
+        self._established = True
+        self._observer.watching()

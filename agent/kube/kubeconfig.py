@@ -1,53 +1,151 @@
-"""A child process: prints the server and credentials of the kubeconfig in argv[1] as JSON, or exits with the fault."""
+"""Reads kubeconfig files and chooses a context, by kubectl's rules."""
 
-import json
-import logging
+import base64
 import os
-import sys
-from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import proxy_bypass
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from agent.kube.errors import ConfigError
+
+MAX_FILE = 16 << 20
+MAX_DEPTH = 50
+Kind = Literal["cluster", "user", "context"]
+Value = TypeVar("Value")
+_TYPE_NAMES = {str: "text", bool: "true or false", list: "a list", dict: "a mapping"}
 
 
-class _Raising(logging.Handler):
-    """The library logs a failed credential plugin and carries on as nobody."""
+class Section(NamedTuple):
+    """A mapping in a kubeconfig. A field that is missing or null is empty, and one of the wrong type is an error."""
 
-    def emit(self, record: logging.LogRecord) -> None:
-        raise ValueError(record.getMessage())
+    file: str
+    title: str  # such as: the user "admin"
+    fields: dict[str, Any]
+
+    def fault(self, problem: str) -> ConfigError:
+        return ConfigError(f"cannot use the kubeconfig {self.file}: {self.title}: {problem}")
+
+    def text(self, key: str) -> str:
+        return self._typed(key, self.fields.get(key), str)
+
+    def flag(self, key: str) -> bool:
+        return self._typed(key, self.fields.get(key), bool)
+
+    def texts(self, key: str) -> list[str]:
+        return [self._typed(f"each of {key}", item, str) for item in self._typed(key, self.fields.get(key), list)]
+
+    def section(self, key: str) -> "Section":
+        return self._replace(fields=self._typed(key, self.fields.get(key), dict))
+
+    def sections(self, key: str) -> list["Section"]:
+        items = self._typed(key, self.fields.get(key), list)
+        return [self._replace(fields=self._typed(f"each of {key}", item, dict)) for item in items]
+
+    def path(self, key: str) -> str:
+        """A relative path starts at the file that holds it."""
+        name = self.text(key)
+        return name and os.path.join(os.path.dirname(os.path.abspath(self.file)), name)
+
+    def pem(self, key: str) -> str:
+        """Certificates or a key: the file that `key` names, or the base64 in `<key>-data`."""
+        path = self.path(key)
+        inline = self.text(f"{key}-data")
+        if path and inline:
+            raise self.fault(f"it has both {key} and {key}-data")
+        try:
+            content = _read(path) if path else base64.b64decode("".join(inline.split()), validate=True)
+        except OSError as error:
+            raise self.fault(f"cannot read its {key} {path}: {error.strerror}") from error
+        except ValueError as error:
+            raise self.fault(f"{key}: {error}" if path else f"{key}-data is not base64") from error
+        return content.decode("ascii", "ignore")
+
+    def _typed(self, name: str, value: object, wanted: type[Value]) -> Value:
+        if value is None:
+            return wanted()
+        if not isinstance(value, wanted):
+            raise self.fault(f"{name} must be {_TYPE_NAMES[wanted]}")
+        return value
 
 
-def resolve(paths: str, context: str) -> dict[str, Any]:
-    from kubernetes import client, config
-
-    if not any(os.path.exists(os.path.expanduser(path)) for path in paths.split(os.pathsep)):
-        raise ValueError("there is no such file")
-    settings = client.Configuration()
-    config.load_kube_config(paths, context or None, client_configuration=settings, persist_config=False)
-    host = urlsplit(settings.host).hostname or ""
-    return {
-        "server": settings.host,
-        "authorization": next((entry["value"] for entry in settings.auth_settings().values()), None),
-        "authority": _pem(settings.ssl_ca_cert),
-        "identity": _pem(settings.cert_file, settings.key_file),
-        "verify": settings.verify_ssl,
-        "server_name": settings.tls_server_name,
-        "proxy": None if host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host) else settings.proxy,
-    }
+class Context(NamedTuple):
+    name: str
+    cluster: Section
+    user: Section
 
 
-def _pem(*paths: str | None) -> str:
-    """The contents, because the library's files for inline data go when this process does."""
-    return "\n".join(Path(path).read_text("ascii", "ignore") for path in paths if path)
+def choose_context(paths: Sequence[str], name: str | None) -> Context:
+    """Of several files, the first to set `current-context` or to define a name wins. A missing file is skipped."""
+    existing = [path for path in dict.fromkeys(paths) if os.path.exists(path)]
+    everything = os.pathsep.join(paths)
+    if not existing:
+        raise ConfigError(f"cannot load the kubeconfig {everything}: there is no such file")
+    files = [_load(path) for path in existing]
+
+    def find(kind: Kind, wanted: str) -> Section:
+        entries: dict[str, Section] = {}
+        for file in reversed(files):
+            entries |= _entries(file, kind)
+        if wanted not in entries:
+            known = ", ".join(sorted(entries)) or "none"
+            raise ConfigError(f'the kubeconfig {everything} has no {kind} "{wanted}" (it has: {known})')
+        return entries[wanted]
+
+    name = name or next(filter(None, (file.text("current-context") for file in files)), None)
+    if not name:
+        raise ConfigError(f"the kubeconfig {everything} has no current-context: choose one with --context")
+    context = find("context", name)
+    user = find("user", context.text("user")) if context.text("user") else context._replace(fields={})
+    return Context(name, find("cluster", context.text("cluster")), user)
 
 
-def main() -> None:
-    logging.getLogger().addHandler(_Raising(logging.ERROR))
+def _entries(file: Section, kind: Kind) -> dict[str, Section]:
+    entries = {}
+    for item in file.sections(f"{kind}s"):
+        name = item.text("name")
+        entry = item._replace(title=f'the {kind} "{name}"').section(kind)
+        if name in entries:
+            raise entry.fault("it is defined twice")
+        entries[name] = entry
+    return entries
+
+
+def _load(path: str) -> Section:
     try:
-        print(json.dumps(resolve(*sys.argv[1:])))
-    except Exception as error:
-        sys.exit(" ".join(str(error).split()) or type(error).__name__)
+        document = _parse(_read(path))
+    except OSError as error:
+        raise ConfigError(f"cannot load the kubeconfig {path}: {error.strerror}") from error
+    except ValueError as error:
+        raise ConfigError(f"cannot load the kubeconfig {path}: {error}") from error
+    if not isinstance(document, dict) or document.get("kind") not in (None, "", "Config"):
+        raise ConfigError(f"cannot load the kubeconfig {path}: it is not a kubeconfig")
+    return Section(path, "its top level", document)
 
 
-if __name__ == "__main__":
-    main()
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        content = file.read(MAX_FILE + 1)
+    if len(content) > MAX_FILE:
+        raise ValueError(f"it is past the limit of {MAX_FILE >> 20} MiB")
+    return content
+
+
+def _parse(content: bytes) -> object:
+    """The first YAML document. A complaint never quotes the file, which holds secrets."""
+    import yaml  # here, because a pod has no kubeconfig
+
+    class Loader(yaml.CSafeLoader):
+        """Keeps a name such as 2026-01-01 as text."""
+
+    Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+    try:
+        depth = 0
+        for event in yaml.parse(content, Loader):  # the loader recurses in C, with no bound of its own
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise ValueError(f"it is nested past the limit of {MAX_DEPTH} levels")
+        return next(yaml.load_all(content, Loader), None) or {}
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ValueError(f"line {line} is not valid YAML: {error.problem}") from error
+    except (yaml.YAMLError, LookupError) as error:
+        raise ValueError("it is not YAML text") from error
