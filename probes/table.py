@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from probes.device import MAX_DEVICES, Device, Reading
 from probes.errors import Cause, ProbeError, unrecognised
-from probes.text import driver_version, lines, pci_address
+from probes.text import lines, pci_address
 
 MAX_HEADER_LINES = 6
 _RULE = re.compile(r"[+|]?[-=]{3}[-=+| ]*")
@@ -25,8 +25,20 @@ class Record(NamedTuple):
     rows: list[list[str]]
     rule_below: str = ""
 
+    @property
+    def whole(self) -> bool:
+        """It has every cell that the header names, and was not cut off."""
+        return bool(self.rule_below) and list(map(len, self.rows)) == list(map(len, self.header))
+
     def title(self, pattern: str) -> str | None:
         return next((title for titles in self.header for title in titles if re.search(pattern, title)), None)
+
+    def optional(self, pattern: str) -> str:
+        """The cell under a title that only some versions of a tool print, or nothing."""
+        try:
+            return self.cell(pattern)
+        except ProbeError:
+            return ""
 
     def cell(self, pattern: str) -> str:
         """The cell under the first title that matches."""
@@ -34,12 +46,12 @@ class Record(NamedTuple):
             for column, title in enumerate(titles):
                 if re.search(pattern, title) and len(row) == len(titles):
                     return row[column]
-        raise self.damaged(self.title(pattern) or pattern)
+        raise self.damaged(self.title(pattern) or _in_words(pattern))
 
     def match(self, title: str, pattern: str) -> re.Match[str]:
         if found := re.fullmatch(pattern, " ".join(self.cell(title).split())):
             return found
-        raise self.damaged(self.title(title) or title)
+        raise self.damaged(self.title(title) or _in_words(title))
 
     def address(self, title: str) -> str | None:
         cell = self.cell(title)
@@ -58,7 +70,8 @@ class Record(NamedTuple):
         raise self.damaged("memory total")
 
     def damaged(self, wanted: str) -> ProbeError:
-        return unrecognised(f"a table row has no {wanted}", " / ".join(" | ".join(row) for row in self.rows))
+        shown = " / ".join(" | ".join(row) for row in self.rows)
+        return unrecognised(f"a table row has no {wanted}", shown)
 
 
 def read_table(output: str, title: str) -> list[Record]:
@@ -71,30 +84,23 @@ def read_table(output: str, title: str) -> list[Record]:
     raise unrecognised("no device table", output)
 
 
-def smi_device(vendor: str, record: Record, driver: str | None) -> tuple[str, Device]:
-    """The index and device of a record in the layout that most vendors took from nvidia-smi."""
-    persistence = r"(?: (?:On|Off|N/A))?" if "Persist" in (record.title("(?i)Name") or "") else ""
-    index, name = record.match("(?i)Name", rf"(\d+) (.+?){persistence}").groups()
-    memory = record.total_mib("Memory-Usage")
-    unread = ("memory_mib",) if memory is None else ()
-    return index, Device(vendor, name, memory, record.address("(?i)Bus-Id"), driver, unread=unread)
-
-
-def read_smi(vendor: str, output: str) -> Reading:
-    driver = driver_version(output)
-    return listed(smi_device(vendor, record, driver) for record in read_table(output, "(?i)Bus-Id"))
-
-
-def listed(devices: Iterable[tuple[Hashable, Device]]) -> Reading:
-    """Devices by the tool's own index, which must not repeat."""
-    found: dict[Hashable, Device] = {}
+def listed(devices: Iterable[tuple[Hashable, Device | None]]) -> Reading:
+    """Devices by the tool's own index, which must not repeat. None is a card that the tool lists and cannot read."""
+    found: dict[Hashable, Device | None] = {}
     for index, device in devices:
         if index in found:
             raise ProbeError(Cause.UNRECOGNISED, f"device {index} is listed twice")
         found[index] = device
-    if not found:
+    answered = tuple(device for device in found.values() if device)
+    if not answered:
         raise ProbeError(Cause.UNRECOGNISED, "the output lists no device")
-    return Reading(tuple(found.values()))
+    return Reading(answered, lost=len(found) - len(answered))
+
+
+def _in_words(pattern: str) -> str:
+    """The title that a pattern looks for, or the first of them, for a message."""
+    first = pattern.removeprefix("(?i)").split("|")[0]
+    return " ".join(re.sub(r"\\.|[^\w -]", " ", first).split())
 
 
 def _blocks(output: str) -> Iterator[tuple[list[list[str]], str]]:
@@ -136,5 +142,6 @@ def _records(header: list[list[str]], blocks: Iterator[tuple[list[list[str]], st
 def _refuse_stray(rows: list[list[str]]) -> None:
     """A device's row where none should be means that a rule was lost, and skipping it would lose the device."""
     for row in rows:
-        if any(pci_address(cell) or re.fullmatch(r"N/?A", cell) for cell in row) and _USAGE.search(" ".join(row)):
+        has_address = any(pci_address(cell) or re.fullmatch(r"N/?A", cell) for cell in row)
+        if has_address and _USAGE.search(" ".join(row)):
             raise unrecognised("a device's row is out of place", " | ".join(row))

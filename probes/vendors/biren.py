@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from probes import Device, Host, PciFunction, Reading, Tool
-from probes.table import Record, listed, read_table, smi_device
+from probes import Fault, Host, PciFunction, Reading, Tool
+from probes.smi_table import Row, read_rows, smi_device
+from probes.table import Record, read_table
 from probes.text import driver_version
 
 BRSMI = Tool("brsmi", folders=("/usr/local/birensupa/bin",))
@@ -15,11 +16,12 @@ def read(host: Host, cards: Sequence[PciFunction]) -> Reading:
 
 def parse(output: str) -> Reading:
     driver = driver_version(output)
-    return listed(_device(record, driver) for record in read_table(output, "Bus-Id"))
+    return read_rows(read_table(output, "Bus-Id"), lambda record: _device(record, driver))
 
 
-def _device(record: Record, driver: str | None) -> tuple[str, Device]:
+def _device(record: Record, driver: str | None) -> Row:
     index, device = smi_device("biren", record, driver)
     # A faulty card stays listed, with no temperature and no performance state.
-    faulty = record.cell("Temp").split()[:2] == ["N/A", "N/A"]
-    return index, device._replace(health="failed" if faulty else "ok")
+    if record.cell("Temp").split()[:2] == ["N/A", "N/A"]:
+        device = device.with_faults(Fault.VENDOR_FAILED)
+    return index, device

@@ -2,15 +2,43 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from probes import Device, Host, PciFunction, Reading, Tool
+from probes import Device, Fault, Host, PciFunction, ProbeError, Reading, Tool
 from probes.errors import unrecognised
-from probes.faults import Health
 from probes.table import listed
-from probes.text import lines
+from probes.text import NO_ADDRESS, known, lines, whole_number
 
 CNMON = Tool("cnmon", folders=("/usr/local/neuware/bin",), libraries=("/usr/local/neuware/lib64",))
-Card = dict[tuple[str, ...], str]
+Place = tuple[str, ...]  # the keys that lead to a value, such as ("PCI", "Bus num")
+NAME = ("Product Name",)
+# Each is `Yes` or a count when something is wrong. Pages and rows that are already replaced are no fault.
+MEMORY_FAULTS: dict[Place, Fault] = {
+    ("Retired Pages", "is Pending"): Fault.MEMORY_REPAIR_PENDING,
+    ("Retired Pages", "is Failed"): Fault.MEMORY_FAILED,
+    ("Row-Remapping", "Pending Rows"): Fault.MEMORY_REPAIR_PENDING,
+    ("Row-Remapping", "Failed Rows"): Fault.MEMORY_FAILED,
+}
+
+
+class Card(NamedTuple):
+    title: str
+    values: dict[Place, str]
+
+    def text(self, *place: str) -> str | None:
+        return known(self.values.get(place))
+
+    def required(self, pattern: str, *place: str) -> str:
+        """The first group of `pattern` in a value without which the card cannot be used."""
+        if found := re.fullmatch(pattern, self.text(*place) or ""):
+            return found[1]
+        shown = self.values.get(place) or "the line is missing"
+        raise unrecognised(f"{self.title} has no {' > '.join(place)}", shown)
+
+
+class Heading(NamedTuple):
+    indent: int
+    key: str
 
 
 def read(host: Host, cards: Sequence[PciFunction]) -> Reading:
@@ -18,52 +46,89 @@ def read(host: Host, cards: Sequence[PciFunction]) -> Reading:
 
 
 def parse(output: str) -> Reading:
+    """A card that lacks what its siblings have is lost, unless the output may have been cut short there."""
     cards = _cards(output)
     if not cards:
         raise unrecognised("`cnmon info` lists no card", output)
-    return listed((title, _device(title, card)) for title, card in cards)
+    devices: list[tuple[str, Device | None]] = []
+    errors = []
+    for card in cards:
+        try:
+            devices.append((card.title, _device(card)))
+        except ProbeError as error:
+            if card is cards[-1] and _may_be_cut(card):
+                raise
+            devices.append((card.title, None))
+            errors.append(error)
+    if len(errors) == len(cards):
+        raise errors[0]
+    return listed(devices)
 
 
-def _cards(output: str) -> list[tuple[str, Card]]:
-    cards: list[tuple[str, Card]] = []
-    path: list[tuple[int, str]] = []
+def _cards(output: str) -> list[Card]:
+    cards: list[Card] = []
+    headings: list[Heading] = []  # the lines above that this one is indented under
+    title_indent = 0
     for line in lines(output.expandtabs(4)):
         indent = len(line) - len(line.lstrip())
         if re.fullmatch(r"Card \d+", line.strip()):
-            cards.append((line.strip(), {}))
-            path, margin = [], indent
-        elif cards and indent > margin:
+            cards.append(Card(line.strip(), {}))
+            headings = []
+            title_indent = indent
+        elif cards and indent > title_indent:
             key, _, value = line.partition(":")
-            path = [*(step for step in path if step[0] < indent), (indent, key.strip())]
-            place, (title, card) = tuple(key for _, key in path), cards[-1]
-            if place == ("Product Name",) and place in card:
-                raise unrecognised(f"{title} has two names, so a card's title is lost", line)
-            card.setdefault(place, value.strip())
+            headings = [heading for heading in headings if heading.indent < indent]
+            headings.append(Heading(indent, key.strip()))
+            place = tuple(heading.key for heading in headings)
+            card = cards[-1]
+            if place == NAME and place in card.values:
+                raise unrecognised(f"{card.title} has two names, so a card's title is lost", line)
+            card.values.setdefault(place, value.strip())
     return cards
 
 
-def _device(title: str, card: Card) -> Device:
-    def field(pattern: str, *place: str) -> str:
-        if found := re.fullmatch(pattern, card.get(place, "")):
-            return found[1]
-        raise unrecognised(f"{title} has no {' > '.join(place)}", card.get(place) or "the line is missing")
+def _may_be_cut(card: Card) -> bool:
+    """The PCI function is the last line that is needed. A card that says it has failed need not get that far."""
+    return not card.values.get(("PCI", "Function")) and _verdict(card) != Fault.VENDOR_FAILED
 
-    parts = ("Domain ID", "Bus num", "Device", "Function")
-    domain, bus, slot, function = (int(field(r"(?:0x)?([0-9a-fA-F]{1,8})", "PCI", part), 16) for part in parts)
-    return Device(
+
+def _device(card: Card) -> Device:
+    device = Device(
         vendor="cambricon",
-        name=field(r"(.+)", "Product Name"),
-        memory_mib=int(field(r"(\d{1,9}) *Mi?B", "Physical Memory Usage", "Total")),
-        pci=f"{domain:04x}:{bus:02x}:{slot:02x}.{function:x}",
-        driver=card.get(("Driver",), "").removeprefix("v") or None,
-        uuid=card.get(("UUID",)),
-        health=_health(card.get(("Health State", "Device")), card.get(("Health State", "Driver"), "Running")),
+        name=card.required(r"(.+)", *NAME),
+        memory_mib=int(card.required(r"(\d{1,9}) *Mi?B", "Physical Memory Usage", "Total")),
+        pci=_address(card),
+        driver=(card.text("Driver") or "").removeprefix("v") or None,
+        uuid=card.text("UUID"),
+        serial=card.text("SN"),
+        firmware=card.text("Firmware"),
+        health="ok" if card.text("Health State", "Device") == "Good" else "unknown",
     )
+    faults = [fault for place, fault in MEMORY_FAULTS.items() if _is_set(card.text(*place))]
+    if verdict := _verdict(card):
+        faults.append(verdict)
+    return device.with_faults(*faults)
 
 
-def _health(device: str | None, driver: str) -> Health:
+def _address(card: Card) -> str:
+    def part(key: str) -> int:
+        return int(card.required(r"(?:0x)?([0-9a-fA-F]{1,8})", "PCI", key), 16)
+
+    address = f"{part('Domain ID'):04x}:{part('Bus num'):02x}:{part('Device'):02x}.{part('Function'):x}"
+    if address == NO_ADDRESS:
+        raise unrecognised(f"{card.title} has no PCI address", address)
+    return address
+
+
+def _verdict(card: Card) -> Fault | None:
+    device = card.text("Health State", "Device")
+    driver = card.values.get(("Health State", "Driver"), "Running")
     if device == "In Problem" or "error" in driver.lower():
-        return "failed"
-    if device != "Good":
-        return "unknown"
-    return "ok" if driver == "Running" else "warning"
+        return Fault.VENDOR_FAILED
+    if device == "Good" and driver not in ("Running", "N/A"):  # it is booting, or being reset
+        return Fault.VENDOR_WARNING
+    return None
+
+
+def _is_set(value: str | None) -> bool:
+    return value == "Yes" or bool(whole_number(value))

@@ -5,9 +5,11 @@ from typing import Any
 
 from probes import Device, Host, PciFunction, ProbeError, Reading, Tool
 from probes.errors import unrecognised
+from probes.faults import Health
 from probes.json_output import find_json, shape_of
-from probes.table import listed, read_smi
-from probes.text import pci_address
+from probes.smi_table import read_smi
+from probes.table import listed
+from probes.text import known, pci_address
 
 HABANA = "1da3"
 HL_SMI = Tool("hl-smi", folders=("/opt/habanalabs/bin",), libraries=("/usr/lib/habanalabs",))
@@ -16,18 +18,29 @@ XPU_SMI = Tool("xpu-smi", folders=("/usr/bin",), folders_first=True)
 
 def read(host: Host, cards: Sequence[PciFunction]) -> Reading:
     gpus = {card.address for card in cards if card.vendor != HABANA}
-    gaudis = read_smi("intel", host.run(HL_SMI)).devices if len(gpus) < len(cards) else ()
-    return Reading(gaudis + (_read_gpus(host, gpus) if gpus else ()))
+    readings = []
+    if len(gpus) < len(cards):
+        readings.append(read_smi("intel", host.run(HL_SMI)))
+    if gpus:
+        readings.append(_read_gpus(host, gpus))
+    devices = tuple(device for reading in readings for device in reading.devices)
+    return Reading(devices, lost=sum(reading.lost for reading in readings))
 
 
-def _read_gpus(host: Host, addresses: set[str]) -> tuple[Device, ...]:
+def _read_gpus(host: Host, addresses: set[str]) -> Reading:
+    """A GPU whose own query fails, while those of others answer, is lost."""
     # The tool also lists integrated graphics and SR-IOV functions.
-    devices = [device for device in parse_list(host.run(XPU_SMI, "discovery", "-j")) if device.pci in addresses]
-    details = host.run_each(XPU_SMI, [("discovery", "-d", str(device.slot), "-j") for device in devices])
-    for detail in details:
-        if isinstance(detail, ProbeError):
-            raise detail
-    return tuple(device._replace(**parse_detail(str(detail))) for device, detail in zip(devices, details, strict=True))
+    gpus = [gpu for gpu in parse_list(host.run(XPU_SMI, "discovery", "-j")) if gpu.pci in addresses]
+    answers = host.run_each(XPU_SMI, [("discovery", "-d", str(gpu.slot), "-j") for gpu in gpus])
+    devices, errors = [], []
+    for gpu, answer in zip(gpus, answers, strict=True):
+        try:
+            devices.append(_with_detail(gpu, answer))
+        except ProbeError as error:
+            errors.append(error)
+    if errors and not devices:
+        raise errors[0]
+    return Reading(tuple(devices), lost=len(errors))
 
 
 def parse_list(output: str) -> tuple[Device, ...]:
@@ -40,15 +53,24 @@ def _listed_device(entry: dict[str, Any]) -> Device:
     if not (address := pci_address(entry["pci_bdf_address"])):
         raise unrecognised("not a PCI address", entry["pci_bdf_address"])
     slot = str(int(entry["device_id"]))
-    return Device("intel", entry["device_name"].strip(), pci=address, uuid=entry.get("uuid"), slot=slot)
+    return Device("intel", name=entry["device_name"].strip(), pci=address, uuid=entry.get("uuid"), slot=slot)
 
 
-def parse_detail(output: str) -> dict[str, Any]:
-    with shape_of("`xpu-smi discovery -d`", output):
-        detail = find_json(output)
-        state = detail.get("device_state")
-        return {
-            "memory_mib": int(detail["memory_physical_size_byte"]) >> 20,
-            "driver": str(detail.get("driver_version") or "") or None,
-            "health": "unknown" if not state else "ok" if state == "normal" else "warning",
-        }
+def _with_detail(gpu: Device, answer: str | ProbeError) -> Device:
+    if isinstance(answer, ProbeError):
+        raise answer
+    with shape_of("`xpu-smi discovery -d`", answer):
+        detail = find_json(answer)
+        return gpu._replace(
+            memory_mib=int(detail["memory_physical_size_byte"]) >> 20,
+            driver=known(detail.get("driver_version")),
+            health=_health(known(detail.get("device_state"))),
+            serial=known(detail.get("serial_number")),
+            firmware=known(detail.get("gfx_firmware_version")),
+        )
+
+
+def _health(state: str | None) -> Health:
+    if state is None:
+        return "unknown"  # versions before 2.0 print none
+    return "ok" if state == "normal" else "warning"

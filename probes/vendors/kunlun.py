@@ -1,11 +1,14 @@
 """Kunlunxin, through `xpu-smi`. Either of its two names can print either of its two layouts."""
 
+import re
 from collections.abc import Sequence
 
-from probes import Device, Host, PciFunction, Reading, Tool
+from probes import Device, Host, Partition, PciFunction, Reading, Tool
 from probes.errors import unrecognised
-from probes.table import Record, listed, read_smi, read_table
-from probes.text import driver_version, lines
+from probes.faults import Health
+from probes.smi_table import Row, read_rows, read_smi
+from probes.table import Record, read_table
+from probes.text import driver_version, known, lines
 
 XPU_SMI = Tool(
     "xpu-smi",
@@ -14,6 +17,7 @@ XPU_SMI = Tool(
     other_names=("xpu_smi",),
     folders_first=True,
 )
+STATES: dict[str, Health] = {"N": "ok", "E": "failed"}  # the driver's NORMAL and ERROR
 
 
 def read(host: Host, cards: Sequence[PciFunction]) -> Reading:
@@ -23,14 +27,49 @@ def read(host: Host, cards: Sequence[PciFunction]) -> Reading:
 def parse(output: str) -> Reading:
     if "PCI Addr" not in output:
         return read_smi("kunlun", output)
-    driver, records = driver_version(output), read_table(output, "PCI Addr")
-    if sum("/dev/xpu" in line and line.startswith("|") for line in lines(output)) > len(records):
+    driver = driver_version(output)
+    records = read_table(output, "PCI Addr")
+    device_lines = [line for line in lines(output) if line.startswith("|") and "/dev/xpu" in line]
+    if len(device_lines) > len(records):
         raise unrecognised("a device's row is outside the table", output)
-    return listed(_legacy_device(record, driver) for record in records)
+    reading = read_rows(records, lambda record: _legacy_device(record, driver))
+    return reading._replace(devices=_fold_virtual_functions(reading.devices))
 
 
-def _legacy_device(record: Record, driver: str | None) -> tuple[str, Device]:
-    index, name = record.match("DevID", r"\d+")[0], record.match("Model", r".+")[0]
+def _legacy_device(record: Record, driver: str | None) -> Row:
+    index = record.match("DevID", r"\d+")[0]
     if not record.rule_below:  # a K200 has two dies on one address, so the bus cannot show that one is cut off
         raise record.damaged("closing rule")
-    return index, Device("kunlun", name, record.total_mib("^Memory"), record.address("PCI Addr"), driver, slot=index)
+    name = record.match("Model", r".+")[0]
+    memory = record.total_mib("^Memory")
+    return index, Device(
+        vendor="kunlun",
+        name=name,
+        memory_mib=memory,
+        pci=record.address("PCI Addr"),
+        driver=driver,
+        slot=index,
+        health=STATES.get(record.optional("^State$"), "unknown"),
+        serial=known(record.optional("^SN$")),
+        firmware=known(record.optional("^Firmware")),
+        split_mode=name.endswith("-PF"),  # with SR-IOV on, the card itself cannot compute
+        unread=() if memory else ("memory_mib",),
+    )
+
+
+def _fold_virtual_functions(devices: Sequence[Device]) -> tuple[Device, ...]:
+    """A row such as `R200-VF-5G` is a partition of the `R200-PF` on its PCI bus. In a guest, it stands alone."""
+    parents = {_bus(device) for device in devices if device.split_mode}
+    cards = []
+    partitions: dict[str, list[Partition]] = {bus: [] for bus in parents}
+    for device in devices:
+        profile = re.search(r"-(VF\b.*)", device.name or "")
+        if profile and _bus(device) in parents:
+            partitions[_bus(device)].append(Partition(profile[1].lower()))
+        else:
+            cards.append(device)
+    return tuple(card._replace(partitions=tuple(partitions.get(_bus(card), ()))) for card in cards)
+
+
+def _bus(device: Device) -> str:
+    return (device.pci or "").rpartition(":")[0]

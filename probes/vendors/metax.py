@@ -1,14 +1,19 @@
-"""MetaX, through `mx-smi`. Two dies can share an address, so rows are never merged."""
+"""MetaX, through `mx-smi` or, on Mars cards, `ht-smi`. Two dies can share an address, so rows are never merged."""
 
 from collections import Counter
 from collections.abc import Sequence
 
-from probes import Device, Host, Partition, PciFunction, Reading, Tool
-from probes.faults import Health
-from probes.table import Record, listed, read_table, smi_device
+from probes import Device, Fault, Host, Partition, PciFunction, Reading, Tool
+from probes.smi_table import Row, read_rows, smi_device
+from probes.table import Record, read_table
 from probes.text import driver_version
 
-MX_SMI = Tool("mx-smi", folders=("/opt/mxdriver/bin",), libraries=("/opt/mxdriver/lib", "/opt/maca/lib"))
+MX_SMI = Tool(
+    "mx-smi",
+    folders=("/opt/mxdriver/bin", "/opt/htdriver/bin"),
+    libraries=("/opt/mxdriver/lib", "/opt/maca/lib", "/opt/htdriver/lib", "/opt/hpcc/lib"),
+    other_names=("ht-smi",),
+)
 
 
 def read(host: Host, cards: Sequence[PciFunction]) -> Reading:
@@ -17,17 +22,30 @@ def read(host: Host, cards: Sequence[PciFunction]) -> Reading:
 
 def parse(output: str) -> Reading:
     driver = driver_version(output, "Kernel Mode Driver Version")
-    sliced = read_table(output, "sGPU-Id") if "sGPU-Id" in output else []
-    slices = Counter(record.match("sGPU-Id", r"\d+ (\d+) \d+ .*")[1] for record in sliced)
-    return listed(_device(record, driver, slices) for record in read_table(output, "(?i)Bus-id"))
+    firmware = driver_version(output, "BIOS Version")
+    slices = _slices_by_gpu(output)
+
+    def row(record: Record) -> Row:
+        index, device = smi_device("metax", record, driver)
+        if record.title("^Board"):  # from 2.2.9 the number beside the name is the board's, and not the GPU's
+            index = record.match(r"^GPU\s+Persist", r"(\d+).*")[1]
+        device = device._replace(
+            slot=index,
+            firmware=firmware,
+            partitions=(Partition("sgpu"),) * slices[index],
+            split_mode=record.optional("sGPU-M").endswith("Enabled"),
+        )
+        return index, _with_state(device, record.rows[1][-1])  # GPU-State, which some versions leave untitled
+
+    return read_rows(read_table(output, "(?i)Bus-id"), row)
 
 
-def _device(record: Record, driver: str | None, slices: Counter[str]) -> tuple[str, Device]:
-    index, device = smi_device("metax", record, driver)
-    if record.title("^Board"):  # from 2.2.9 the number beside the name is the board's, and the GPU's has its own cell
-        index = record.match(r"^GPU\s+Persist", r"(\d+).*")[1]
-    state = record.rows[1][-1]  # GPU-State, which some versions leave untitled
-    health: Health = (
-        "failed" if state.lower().startswith(("not", "unavail")) else "ok" if state == "Available" else "unknown"
-    )
-    return index, device._replace(health=health, slot=index, partitions=(Partition("sgpu"),) * slices[index])
+def _slices_by_gpu(output: str) -> Counter[str]:
+    records = read_table(output, "sGPU-Id") if "sGPU-Id" in output else []
+    return Counter(record.match("sGPU-Id", r"\d+ (\d+) \d+ .*")[1] for record in records)
+
+
+def _with_state(device: Device, state: str) -> Device:
+    if state.lower().startswith(("not", "unavail")):
+        return device.with_faults(Fault.VENDOR_FAILED)
+    return device._replace(health="ok") if state == "Available" else device

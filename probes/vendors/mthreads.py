@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from probes import Device, Host, PciFunction, Reading, Tool
-from probes.table import Record, listed, read_table
-from probes.text import driver_version
+from probes.smi_table import Row, read_rows
+from probes.table import Record, read_table
+from probes.text import driver_version, pci_address
 
 GMI = Tool("mthreads-gmi", folders=("/usr/local/musa/bin",))
 
@@ -15,10 +16,20 @@ def read(host: Host, cards: Sequence[PciFunction]) -> Reading:
 
 def parse(output: str) -> Reading:
     driver = driver_version(output)
-    return listed(_device(record, driver) for record in read_table(output, "^PCIe$"))
+    records = read_table(output, "^PCIe$")
+    reading = read_rows(records, lambda record: _device(record, driver))
+    guests = {pci_address(record.optional("^PCIe$")) for record in records if _serves_guests(record)}
+    return reading._replace(
+        devices=tuple(device for device in reading.devices if device.pci not in guests),
+        guests=tuple(sorted(filter(None, guests))),
+    )
 
 
-def _device(record: Record, driver: str | None) -> tuple[str, Device]:
+def _device(record: Record, driver: str | None) -> Row:
     index, name = record.match("Name", r"(\d+) (.+)").groups()
     total = record.match(r"\bMem", r".*MiB ?\((\d{1,9}) ?MiB\)")[1]
-    return index, Device("mthreads", name, int(total), record.address("^PCIe$"), driver)
+    return index, Device("mthreads", name=name, memory_mib=int(total), pci=record.address("^PCIe$"), driver=driver)
+
+
+def _serves_guests(record: Record) -> bool:
+    return record.optional("Device Type").startswith("MPC Parent")  # as a vGPU host lists its cards

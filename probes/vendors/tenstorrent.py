@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from probes import Cause, Device, Host, PciFunction, ProbeError, Reading
+from probes.text import known
 
 # Board code (the PCI subsystem id), name, and GiB a function. Neither sysfs nor tt-smi gives the memory.
 BOARDS = (
@@ -24,15 +25,31 @@ MEMORY_MIB = {name: gib * 1024 for _, name, gib in BOARDS}
 
 
 def read(host: Host, cards: Sequence[PciFunction]) -> Reading:
-    driver, devices = host.read_sysfs("module/tenstorrent/version"), []
+    driver = host.read_sysfs("module/tenstorrent/version")
+    devices = []
     for card in cards:
-        folder = f"bus/pci/devices/{card.address}"
-        for node in host.list_sysfs(f"{folder}/tenstorrent")[:1]:
-            name = host.read_sysfs(f"{folder}/tenstorrent/{node}/tt_card_type")
-            unread = () if name else ("name", "memory_mib")  # the firmware answers this read, and can fail it
-            if not name or name == "unknown":
-                name = NAMES.get(host.read_sysfs(f"{folder}/subsystem_device") or "")
-            devices.append(Device("tenstorrent", name, MEMORY_MIB.get(name or ""), card.address, driver, unread=unread))
+        if nodes := host.list_sysfs(f"bus/pci/devices/{card.address}/tenstorrent"):
+            devices.append(_device(host, card, nodes[0], driver))
     if not devices:
         raise ProbeError(Cause.NO_DRIVER, "no card is bound to the tenstorrent driver")
     return Reading(tuple(devices))
+
+
+def _device(host: Host, card: PciFunction, node: str, driver: str | None) -> Device:
+    folder = f"bus/pci/devices/{card.address}"
+    # The firmware answers these three reads, and can fail them.
+    card_type = host.read_sysfs(f"{folder}/tenstorrent/{node}/tt_card_type")
+    serial = host.read_sysfs(f"{folder}/tenstorrent/{node}/tt_serial")
+    firmware = host.read_sysfs(f"{folder}/tenstorrent/{node}/tt_fw_bundle_ver")
+    answers = {"name": card_type, "memory_mib": card_type, "serial": serial, "firmware": firmware}
+    name = known(card_type) or NAMES.get(host.read_sysfs(f"{folder}/subsystem_device") or "")
+    return Device(
+        vendor="tenstorrent",
+        name=name,
+        memory_mib=MEMORY_MIB.get(name or ""),
+        pci=card.address,
+        driver=driver,
+        serial=known(serial),
+        firmware=known(firmware),
+        unread=tuple(field for field, answer in answers.items() if not answer),
+    )
