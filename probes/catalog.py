@@ -4,11 +4,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from probes.bus import PciFunction, PciMatch, Wanted
+from probes.bus_models import MAKERS
 from probes.errors import ProbeError
 from probes.locate import NPU_SMI, find_nvml, find_tool
 
 DISPLAY, COPROCESSOR, ACCELERATOR, COMMUNICATION = "03", "0b40", "12", "0780"
 COMPUTE = (DISPLAY, COPROCESSOR, ACCELERATOR)
+INTEL_DISCRETE = (
+    *("0bd", "0b69", "0b6e", "020"),  # Max, and its forerunner
+    *("4905", "4906", "4907", "4908", "4909"),  # DG1 and SG1
+    *("569", "56a", "56b", "56c"),  # Arc A and Flex
+    *("e20", "e21", "e22"),  # Arc B
+)
 Installed = Callable[[str | None, str | None], object]  # takes the host root and the driver root
 RestRule = Callable[[Mapping[str, str]], str | None]  # takes the Node's labels, and gives a reason to rest
 
@@ -39,6 +46,13 @@ def _probe(vendor: str, *pci: PciMatch, installed: Installed | None = None, rest
     return Probe(vendor, f"probes.vendors.{vendor}", pci, installed, rests=rests)
 
 
+def _from_the_bus(vendor: str, module: str = "from_bus", uses_vfio: bool = False) -> Probe:
+    """These vendors' network and storage functions have the same vendor id, so only listed device ids match."""
+    maker = MAKERS[vendor]
+    match = PciMatch(maker.pci_vendor, devices=tuple(maker.models), uses_vfio=uses_vfio)
+    return Probe(vendor, f"probes.vendors.{module}", (match,))
+
+
 def _paused_by_gpu_operator(labels: Mapping[str, str]) -> str | None:
     for key, value in labels.items():
         if key.startswith("nvidia.com/gpu.deploy.") and "paused-for-" in value:
@@ -66,9 +80,15 @@ BUILT_IN = (
     _probe(
         "intel",
         PciMatch("1da3", COMPUTE, not_devices=("0001", "0030")),  # Goya and Greco are not Gaudi
-        PciMatch("8086", (DISPLAY,), devices=("0bd", "0b69", "0b6e", "020", "56a", "56b", "56c", "e20", "e21", "e22")),
+        PciMatch("8086", (DISPLAY,), devices=INTEL_DISCRETE),
     ),
     _probe("kunlun", *(PciMatch(vendor, (*COMPUTE, COMMUNICATION)) for vendor in ("1d22", "2057"))),
     _probe("biren", PciMatch("1ee0", COMPUTE), PciMatch("1ee0", drivers=("biren",))),
     _probe("tenstorrent", PciMatch("1e52", COMPUTE), PciMatch("1e52", devices=("faca", "401e", "b140"))),
+    _from_the_bus("aws", module="aws"),
+    _from_the_bus("google", uses_vfio=True),
+    _from_the_bus("enflame"),
+    _from_the_bus("qualcomm"),
+    _from_the_bus("rebellions"),
+    _from_the_bus("furiosa"),
 )
