@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import combinations
 from typing import NamedTuple
 
-from agent.compat import gfd, gpustack, moai
+from agent.compat import amd, gfd, gpustack, moai
 from agent.errors import UsageError
 from agent.inventory.model import Inventory
 
@@ -23,6 +23,7 @@ PROFILES = {
     "gfd-single": Profile(gfd.KEYS, gfd.labels_single),
     "gfd-mixed": Profile(gfd.KEYS, gfd.labels_mixed),
     "gpustack": Profile(gpustack.KEYS, gpustack.labels),
+    "amd": Profile(amd.KEYS, amd.labels),
 }
 ANY_KEY = "|".join(dict.fromkeys(profile.keys for profile in PROFILES.values()))
 
