@@ -1,0 +1,137 @@
+"""The memory of devices that the node has had.
+
+How many are gone is told by counting, so that a card that moves to another address has not vanished.
+Which ones are gone is told by their identity where it is known, else by their address.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from agent.inventory.record import Card, Record, Source, Vanished, device_order, only_facts_about
+from probes import Device, Fault
+
+
+class _Former(NamedTuple):
+    """A card that the node had at the previous scan, or that had vanished by then."""
+
+    card: Card
+    devices: list[Device]
+    already_gone: bool
+
+
+def with_vanished(record: Record, previous: Record | None, excused: Collection[Card] = ()) -> Record:
+    """`record`, with what has vanished since `previous` or is still away. The `excused` cards may leave."""
+    if previous is None or previous.is_empty:
+        return record
+    off_bus = _gone_from_bus(record, previous, excused)
+    record = _without_leftovers(record, off_bus)
+    gone = [Vanished(device, "bus") for device in off_bus]
+    gone += [Vanished(device, "driver") for device in _gone_from_driver(record, previous)]
+    gone.sort(key=lambda entry: device_order(entry.device))
+
+    answering = _identities(record.devices)
+    vanished = []
+    for number, entry in enumerate(gone):
+        device = only_facts_about(entry.device, "model", "card").with_faults(Fault.VANISHED)
+        if number < record.lost:  # the driver still lists it
+            device = device.with_faults(Fault.LOST)
+        if _identities([device]) & answering:  # the address misled us, and nobody should pull a sound card
+            device = device._replace(uuid=None, serial=None)
+        vanished.append(entry._replace(device=device))
+    return record._replace(vanished=tuple(vanished))
+
+
+def _gone_from_bus(record: Record, previous: Record, excused: Collection[Card]) -> list[Device]:
+    here = set(record.all_cards)
+    answering = _identities(record.devices)
+
+    def likeliest_first(former: _Former) -> tuple[bool, ...]:
+        return bool(_identities(former.devices) & answering), former.card in here, not former.already_gone
+
+    formers = [former for former in _formers(previous) if former.card in here or former.card not in excused]
+    shortfall = Counter(former.card.pci_id for former in formers) - Counter(card.pci_id for card in here)
+    gone = []
+    for former in sorted(formers, key=likeliest_first):
+        if shortfall[former.card.pci_id] > 0:
+            shortfall[former.card.pci_id] -= 1
+            gone += former.devices
+    return gone
+
+
+def _formers(previous: Record) -> list[_Former]:
+    devices_at = defaultdict(list)
+    for device in (*previous.devices, *previous.missing, *_that_left(previous, "driver")):
+        devices_at[device.pci].append(device)
+
+    formers = []
+    for card in previous.all_cards:
+        devices = devices_at[card.address]
+        may_be_a_display = card.address in previous.unbound_vga and not any(device.name for device in devices)
+        if card not in previous.cards or may_be_a_display:
+            devices = []  # it keeps the count right, and was never a device
+        elif not devices:  # its tool gives no addresses
+            devices = [Device(previous.vendor, pci=card.address, pci_id=card.pci_id)]
+        formers.append(_Former(card, devices, already_gone=False))
+    return formers + _already_gone(previous)
+
+
+def _already_gone(previous: Record) -> list[_Former]:
+    """Chips of one card differ in their slot. Two devices in one slot had the same address at different times."""
+    seen: Counter[tuple[Card, str | None]] = Counter()
+    chips = defaultdict(list)
+    for device in _that_left(previous, "bus"):
+        card = Card(device.pci or "", device.pci_id or "")
+        seen[card, device.slot] += 1
+        chips[card, seen[card, device.slot]].append(device)
+    return [_Former(card, devices, already_gone=True) for (card, _), devices in chips.items()]
+
+
+def _without_leftovers(record: Record, off_bus: Sequence[Device]) -> Record:
+    """A driver can go on listing a card that has left the bus."""
+    empty_places = {device.pci for device in off_bus} - {card.address for card in record.all_cards}
+    return record._replace(devices=tuple(device for device in record.devices if device.pci not in empty_places))
+
+
+def _gone_from_driver(record: Record, previous: Record) -> list[Device]:
+    """Compares each card's chips, or all devices where the bus shows none."""
+    addresses = {card.address for card in set(record.cards) & set(previous.cards)}
+    has_no_cards = not record.all_cards and not previous.all_cards
+
+    def by_place(devices: Iterable[Device]) -> dict[str | None, list[Device]]:
+        places = defaultdict(list)
+        for device in devices:
+            if has_no_cards or device.pci in addresses:
+                places[None if has_no_cards else device.pci].append(device)
+        return places
+
+    already_gone = _that_left(previous, "driver")
+    if record.source != Source.PROBE:
+        return [device for devices in by_place(already_gone).values() for device in devices]
+
+    present = by_place((*record.devices, *record.missing))
+    gone = []
+    for place, had in by_place((*already_gone, *previous.devices, *previous.missing)).items():
+        have = present.get(place, [])
+        marks = {_mark(device) for device in have}
+        had.sort(key=lambda device: _mark(device) in marks)
+        gone += had[: max(0, len(had) - len(have))]
+
+    # A sick chip can be listed with no address. It is one of those that seem to be gone.
+    on_bus = {card.address for card in record.cards}
+    unplaced = 0 if has_no_cards else sum(device.pci not in on_bus for device in record.devices)
+    return gone[unplaced:]
+
+
+def _that_left(record: Record, what: str) -> list[Device]:
+    return [entry.device for entry in record.vanished if entry.left == what]
+
+
+def _mark(device: Device) -> tuple[str | None, ...]:
+    return device.uuid, device.pci, device.slot
+
+
+def _identities(devices: Iterable[Device]) -> set[str]:
+    """The chips of a card share its serial number, so that tells a device only where it has no UUID and no slot."""
+    marks = (device.uuid or (None if device.slot else device.serial) for device in devices)
+    return {mark for mark in marks if mark}
