@@ -1,33 +1,17 @@
-"""One scan of this machine, or of a capture, and the settings that every kind of scan shares."""
+"""One scan of this machine, or of a capture."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from agent.inventory.ledger import Ledger, Snapshot
-from agent.inventory.model import Inventory
 from agent.inventory.record import Record
-from agent.keys import Keys
-from agent.publish.patch import Metadata, Wanted
-from presets import Presets, load_presets
+from agent.settings import Settings as Settings  # the documented name
+from presets import Presets
 from probes.bus import PciFunction, read_bus
 from probes.catalog import wanted_by
 from probes.finding import Finding
 from probes.plugins import all_probes
-from probes.runner import Machine, Runner
-
-
-class Settings(NamedTuple):
-    machine: Machine = Machine()
-    presets_file: str | None = None
-    excludes: Sequence[str] = ()
-    profiles: Sequence[str] = ()
-    keys: Keys = Keys()
-
-    def load_presets(self, vendors: Iterable[str], only: Container[str] | None = None) -> Presets:
-        return load_presets(self.presets_file, vendors, only)
-
-    def wanted(self, inventory: Inventory) -> Wanted:
-        return Wanted.of(inventory, self.keys, self.profiles)
+from probes.runner import Runner
 
 
 class Survey(NamedTuple):
@@ -41,10 +25,10 @@ def survey(settings: Settings, stored: Iterable[Record] = (), paused: bool = Fal
     probes = all_probes(settings.machine.probe_timeout)
     bus = read_bus(settings.machine.sysfs, wanted_by(probes))
     asked = [Finding.on_bus(probe, bus) for probe in probes]
+    possible = {finding.vendor for finding in asked if finding.functions or finding.probe.installed}
     with Runner(settings.machine, record) as runner:
         for finding in asked:
             runner.start(finding, "the node is paused" if paused and finding.probe.rests else None)
-        possible = {it.vendor for it in asked if it.functions or it.probe.installed}
         presets = settings.load_presets((probe.vendor for probe in probes), possible)  # while the children work
         findings = runner.collect_all()
     return _conclude(settings, presets, findings, bus, stored)
@@ -54,20 +38,16 @@ def replay(settings: Settings, path: str) -> Survey:
     from probes.capture import replay_capture
 
     findings = replay_capture(path)
-    return _conclude(settings, settings.load_presets(finding.vendor for finding in findings), findings, (), ())
+    presets = settings.load_presets(finding.vendor for finding in findings)
+    return _conclude(settings, presets, findings, bus=(), stored=())
 
 
 def _conclude(
     settings: Settings, presets: Presets, findings: list[Finding], bus: Sequence[PciFunction], stored: Iterable[Record]
 ) -> Survey:
-    ledger = Ledger(presets, settings.excludes)
+    ledger = Ledger(presets, settings.excludes, settings.expect)
     ledger.recover(stored)
+    ledger.see_bus(findings)
     for finding in findings:
         ledger.take(finding, bus)
     return Survey(ledger.snapshot(), findings, presets)
-
-
-def is_paused(node: Metadata) -> bool:
-    """Whether the GPU Operator has asked for NVIDIA's devices to be left alone."""
-    labels = node.get("labels") or {}
-    return any(key.startswith("nvidia.com/gpu.deploy.") and "paused-for-" in labels[key] for key in labels)

@@ -12,12 +12,13 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from agent.publish.keeper import NodeKeeper
+
 from agent.inventory.annotation import recover
 from agent.inventory.ledger import Ledger
 from agent.keys import Keys
 from agent.kube.client import Client
 from agent.kube.credentials import load_credentials
-from agent.publish.keeper import NodeKeeper
 from agent.publish.patch import Wanted
 from agent.service import start_threads
 from benchmarks.measure import Verdicts

@@ -1,12 +1,14 @@
 """The table of `discover`: the devices, then whatever needs attention and what to try."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from agent.cli.output import counted, print_table
+from agent.inventory.advice import REMEDIES
 from agent.inventory.ledger import Snapshot
 from agent.inventory.model import Inventory, Member
-from probes import Cause
+from probes import Cause, Fault
+from probes.text import printable
 
 ADVICE = {
     Cause.NO_DRIVER: "install or load the vendor's kernel driver; `lspci -k` shows what is bound",
@@ -26,19 +28,24 @@ _TITLES = ("vendor", "name", "family", "tier", "vram", "pci", "driver", "health"
 
 def print_report(snapshot: Snapshot) -> None:
     inventory = snapshot.inventory
-    if members := [member for view in inventory.vendors for member in view.members]:
+    if members := inventory.known:
         print_table(_TITLES, map(_row, members))
         print()
     found = counted(len(inventory.devices), "device") if members else "No accelerators"
     print(f"{found}; the node is {inventory.state}{f' ({inventory.reason})' if inventory.reason else ''}.")
     for line in _remarks(inventory):
         print(line)
+    for fault, places in _places_by_fault(inventory).items():
+        print(f"\n{fault}: {printable(', '.join(places), 600)}\n  try: {REMEDIES[fault]}")
+    if inventory.too_few:
+        print(f"\n{inventory.too_few}\n  try: {REMEDIES['too-few']}")
     for report in snapshot.failures:
         print(f"\n{report.vendor}: {report.error}\n  try: {ADVICE[report.cause or Cause.TOOL_ERROR]}")
 
 
 def _row(member: Member) -> tuple[object, ...]:
-    device, meaning = member.device, member.meaning
+    device = member.device
+    meaning = member.meaning
     profiles = Counter(partition.profile for partition in device.partitions)
     memory = device.memory_mib and f"{device.memory_mib} MiB"
     health = "missing" if member.missing else None if device.health == "unknown" else device.health
@@ -61,6 +68,20 @@ def _remarks(inventory: Inventory) -> Iterator[str]:
         if group.meaning.identified and not group.meaning.listed:
             yield f"{group.meaning.family} is unlisted: see `accelscout explain {group.meaning.family}`."
     for view in inventory.vendors:
-        if cards := view.record.passthrough:
-            places = ", ".join(card.address for card in cards)
-            yield f"{view.record.vendor}: {counted(len(cards), 'card')} passed through, and not counted: {places}"
+        record = view.record
+        apart = {"passed through": record.passthrough, "serving guests": record.guests, "for display": record.displays}
+        for how, cards in apart.items():
+            if cards:
+                places = ", ".join(card.address for card in cards)
+                yield f"{record.vendor}: {counted(len(cards), 'card')} {how}, and not counted: {places}"
+
+
+def _places_by_fault(inventory: Inventory) -> dict[Fault, list[str]]:
+    places = defaultdict(list)
+    for member in inventory.known:
+        for fault in member.device.faults:
+            places[fault].append(member.place)
+    for view in inventory.vendors:
+        if view.record.lost:
+            places[Fault.LOST].append(f"{counted(view.record.lost, 'device')} of {view.record.vendor}")
+    return places

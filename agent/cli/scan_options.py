@@ -7,8 +7,9 @@ from agent.cli.flags import Parser, add_prefix, add_presets, one_of, seconds
 from agent.compat import PROFILES, check_profiles
 from agent.errors import Failure
 from agent.inventory.exclude import exclude_pattern
+from agent.inventory.expected import expected_count
 from agent.keys import Keys
-from agent.survey import Settings
+from agent.settings import Settings
 from probes.machine import Machine
 
 
@@ -56,6 +57,10 @@ def add_machine(parser: Parser) -> None:
     parser.setting("--probe-timeout", "SECONDS", "each vendor's deadline", seconds, "30")
     parser.setting("--driver-root", "DIR", "where NVIDIA's driver is installed, as the host sees it")
     parser.switch("--open-confidential-gpus", "in a confidential guest, call NVML even with no persistence daemon")
+
+
+def add_expect(parser: Parser) -> None:
+    parser.setting("--expect", "N", "the node is degraded with fewer devices; 0 also allows any to go", expected_count)
 
 
 def add_scan(parser: Parser) -> None:

@@ -2,14 +2,16 @@
 
 import json
 import re
+from collections.abc import Collection, Mapping
 
-from agent.compat import ANY_KEY, moai
+from agent.compat import ANY_KEY, PROFILES, key_pattern, moai
 
 
-def read_record(annotation: str | None) -> dict[str, str]:
+def read_record(annotation: str | None, also_trusted: Collection[str] = ()) -> dict[str, str]:
     """The keys that the agent wrote, with their values. No edit of the record can make it own other kinds of key."""
     try:
-        return {key: value for key, value in json.loads(annotation or "{}").items() if re.fullmatch(ANY_KEY, key)}
+        recorded = json.loads(annotation or "{}").items()
+        return {key: value for key, value in recorded if key in also_trusted or re.fullmatch(ANY_KEY, key)}
     except (ValueError, AttributeError, RecursionError):
         return {}
 
@@ -18,9 +20,17 @@ def write_record(owned: dict[str, str]) -> str | None:
     return json.dumps(owned, sort_keys=True, separators=(",", ":")) if owned else None
 
 
-def claim(wanted: dict[str, str], recorded: dict[str, str], found: dict[str, str]) -> tuple[dict[str, str], list[str]]:
+def of_profiles(keys: Collection[str], profiles: Collection[str]) -> set[str]:
+    """Those of `keys` that one of the profiles can write."""
+    patterns = [key_pattern(profile) for profile in profiles if profile in PROFILES]
+    return {key for key in keys if any(re.fullmatch(pattern, key) for pattern in patterns)}
+
+
+def claim(
+    wanted: Mapping[str, str], recorded: Mapping[str, str], found: Mapping[str, str]
+) -> tuple[dict[str, str], list[str]]:
     """The labels that the agent owns from now on, and the keys that it should remove."""
-    still_ours = {key for key, value in recorded.items() if found.get(key) == value}
+    still_ours = {key for key, value in recorded.items() if key in found and found[key] == value}
     foreign = found.keys() - still_ours
     owned = {key: value for key, value in wanted.items() if key not in foreign}
     if foreign & set(moai.PAIR):  # half of a pair may stay as it is, but is never written

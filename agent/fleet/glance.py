@@ -7,7 +7,7 @@ from typing import NamedTuple
 from agent.inventory.model import State
 from agent.inventory.summary import BadAnnotation, summarise
 from agent.keys import Keys
-from agent.publish.patch import Metadata
+from agent.kube.objects import Metadata
 
 
 class FamilyTotal(NamedTuple):

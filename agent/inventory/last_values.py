@@ -37,9 +37,9 @@ def _is_same_card(device: Device, before: Device) -> bool:
 def _completed(device: Device, before: Device) -> Device:
     kept = {}
     for field in device.unread:
-        if field in FACTS and FACTS[field].keeps_last and field not in ("health", "faults", "details"):
-            if (value := getattr(before, field)) is not None:
-                kept[field] = value
+        is_plain_fact = field in FACTS and field not in ("health", "faults", "details")
+        if is_plain_fact and FACTS[field].keeps_last and getattr(before, field) is not None:
+            kept[field] = getattr(before, field)
     if "details" in device.unread:
         kept["details"] = tuple(sorted((dict(before.details) | dict(device.details)).items()))
     return _with_last_health(device._replace(**kept), before)

@@ -30,6 +30,10 @@ class Snapshot(NamedTuple):
     def failures(self) -> list[ProbeReport]:
         return [report for report in self.probes if report.status == "failed"]
 
+    @property
+    def complaints(self) -> list[str]:
+        return [f"the {report.vendor} probe failed: {report.error}" for report in self.failures]
+
 
 class _Entry(NamedTuple):
     """The arguments of one `take`."""

@@ -102,3 +102,11 @@ class Inventory(NamedTuple):
         if any(view.record.lost for view in self.vendors):
             return "failed"
         return worst(member.device.health for member in self.known) if self.known else None
+
+
+class LayoutStatus(NamedTuple):
+    """How the node stands to the vNPU layout that its label names."""
+
+    name: str
+    state: str
+    reason: str | None

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from agent.inventory.model import LayoutStatus
 from agent.inventory.record import Card, Record, Source, Vanished, in_order, only_facts_about
 from agent.inventory.summary import parse_annotation
 from probes import Cause, Device, Fault, facts
@@ -37,11 +38,10 @@ def stored_profiles(text: str | None) -> set[str]:
         return set()
 
 
-def stored_layout(text: str | None) -> tuple[str, str] | None:
-    """The vNPU layout's name and state."""
+def stored_layout(text: str | None) -> LayoutStatus | None:
     try:
         layout = parse_annotation(text or "")["vnpu_layout"]
-        return str(layout["name"]), str(layout["state"])
+        return LayoutStatus(str(layout["name"]), str(layout["state"]), layout["reason"] and str(layout["reason"]))
     except DAMAGED_DATA:
         return None
 
@@ -101,7 +101,7 @@ def _cause(text: str) -> str:
 def _devices(entries: Iterable[Json]) -> list[Device]:
     devices: list[Device] = []
     for entry in entries:
-        profiles = entry.get("partitions", {})
+        profiles: dict[str, int] = entry.get("partitions", {})
         copies = entry.get("count", 1)
         if sum(map(abs, profiles.values())) > MAX_PARTITIONS or len(devices) + copies > MAX_DEVICES:
             raise ValueError("past the limits")

@@ -10,12 +10,11 @@ import urllib3
 
 from agent.kube.credentials import Credentials, load_credentials
 from agent.kube.errors import ApiError, ConfigError, TlsError
-from agent.kube.objects import Json, Metadata, Query
+from agent.kube.objects import MANAGER, Json, Metadata, Query
 from agent.kube.session import Body, Request, Session, as_api_errors
 
 __all__ = ["NODES", "Client", "Json", "Query"]
 
-MANAGER = "accelscout"
 NODES = "/api/v1/nodes"
 PAGE = 250
 SILENCE_SECONDS = 130.0  # the server sends a bookmark every minute

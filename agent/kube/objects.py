@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NotRequired, TypedDict
 
+MANAGER = "accelscout"  # the name under which the API server records our writes
 Json = dict[str, Any]
 Query = Mapping[str, object]
 

@@ -1,101 +1,114 @@
-"""Wires the scanner, the ledger and a publisher into the running agent."""
+"""The running agent. One thread owns the core. The others wait on the world, and only post events to it."""
 
-import logging
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from random import Random
+from typing import NamedTuple
 
-from agent.inventory.annotation import recover
-from agent.inventory.ledger import Ledger, Snapshot
-from agent.loop.scanner import Scanner
-from agent.publish.patch import Metadata, Wanted
-from agent.service import Liveness, start_threads
-from agent.survey import Settings, is_paused
-from probes import PciFunction
-from probes.catalog import Probe
-from probes.finding import Finding
-from probes.runner import Runner
+from agent.core import actions, events
+from agent.core.core import Core, Status
+from agent.core.orders import Orders
+from agent.loop.bus_watch import BusWatch
+from agent.loop.kernel_watch import follow_kernel_log
+from agent.loop.outlets import NodeOutlet, Outlet, keep_file, tell
+from agent.publish.features_file import FeaturesFile
+from agent.service import Liveness
+from probes.prober import Prober
 
-FIRST_LOOK_SECONDS = 10.0
-log = logging.getLogger(__name__)
+LONGEST_SLEEP = 30.0  # so that an idle loop still shows that it is alive
 
 
-class Publisher(Protocol):
-    patches: Counter[str]
-    up_to_date: bool
+class Report(NamedTuple):
+    """Replaced whole, so the threads that serve metrics need no lock."""
 
-    @property
-    def tasks(self) -> Sequence[Callable[[threading.Event], None]]: ...
-
-    def publish(self, wanted: Wanted) -> None: ...
+    status: Status
+    last_scan: float  # on the wall clock
 
 
 class Daemon:
-    """Give `run` a publisher, and tell `recall` or `saw_node` what that publisher finds."""
-
-    def __init__(self, settings: Settings, probes: Sequence[Probe], interval: float) -> None:
-        self._settings, self._vendors = settings, {probe.vendor for probe in probes}
-        self._ledger = Ledger(settings.load_presets(self._vendors), settings.excludes)
-        self._runner = Runner(settings.machine)
-        self._scanner = Scanner(self._runner, probes, interval, self._take)
-        self._lock, self._looked, self._recalled = threading.RLock(), threading.Event(), False
+    def __init__(self, orders: Orders, prober: Prober, outlet: Outlet, kernel_log: str) -> None:
+        self._orders = orders
+        self._prober = prober
+        self._outlet = outlet
+        self._kernel_log = kernel_log
+        self._bus = BusWatch(orders.settings.machine.sysfs, orders.probes)
+        self._core = Core(orders, time.monotonic(), Random())
+        self._inbox: SimpleQueue[events.Event | Exception] = SimpleQueue()
         self._liveness = Liveness()
-        self._troubles: dict[str, str] = {}
-        self.publisher: Publisher | None = None
-        self.snapshot: Snapshot | None = None
-        self.last_scan = 0.0
+        self.report = Report(self._core.status, last_scan=0.0)
 
-    def run(self, publisher: Publisher, stop: threading.Event) -> None:
-        self.publisher, self._liveness.threads = publisher, start_threads(publisher.tasks, stop)
-        self._looked.wait(FIRST_LOOK_SECONDS)  # the Node may say that probing must rest
-        with self._runner:
-            while not stop.is_set():
-                self._liveness.beat()
-                if self._scanner.step():
-                    self._publish()
-
-    def healthy(self) -> bool:
+    def is_healthy(self) -> bool:
         """No probe and no API call runs on the loop's thread, so neither can make this false."""
         return self._liveness.holds()
 
-    def ready(self) -> bool:
-        return self.publisher is not None and self.publisher.up_to_date
+    def is_ready(self) -> bool:
+        return self.report.status.is_up_to_date
 
-    def saw_node(self, node: Metadata | None) -> None:
-        if node:
-            self._scanner.paused = is_paused(node)
-            self.recall(self._settings.keys.inventory_of(node))
-        self._looked.set()
+    def run(self) -> None:
+        """For ever, or until a thread fails: then it raises that thread's exception."""
+        self._inbox.put(events.BusSeen(self._bus.functions))
+        self._start_listening()
+        while True:
+            event = self._next_event()
+            for action in self._core.decide(event, time.monotonic()):
+                self._perform(action)
+            self._publish_report()
+            self._liveness.beat()
 
-    def recall(self, annotation: str | None) -> None:
-        """Only the first stored inventory counts. After that, this run knows better."""
-        with self._lock:
-            if not self._recalled:
-                self._recalled = True
-                self._ledger.recover(recover(annotation))
-                self._publish()
-        self._looked.set()
+    def _start_listening(self) -> None:
+        post = self._inbox.put
+        self._in_background(lambda: self._bus.run(self._orders.interval, post))
+        self._in_background(lambda: follow_kernel_log(self._kernel_log, post))
+        self._in_background(self._relay_answers)
+        if isinstance(outlet := self._outlet, NodeOutlet):
+            self._in_background(lambda: outlet.api.watch(post))
+            self._in_background(outlet.events.run)
 
-    def _take(self, finding: Finding, bus: Sequence[PciFunction], confirmed: bool) -> bool:
-        with self._lock:
-            self.last_scan = time.time()
-            return self._ledger.take(finding, bus, confirmed)
+    def _relay_answers(self) -> None:
+        for ticket, finding in self._prober.answers():
+            self._bus.post_after_a_look(events.ProbeAnswered(ticket, finding))
 
-    def _publish(self) -> None:
-        with self._lock:
-            # Before every vendor has had its say, a patch would remove the labels of the slower ones.
-            if self.publisher and self._ledger.heard == self._vendors:
-                self.snapshot = self._ledger.snapshot()
-                self._log_changes(self.snapshot)
-                self.publisher.publish(self._settings.wanted(self.snapshot.inventory))
+    def _next_event(self) -> events.Event:
+        seconds = min(self._core.wake_at - time.monotonic(), LONGEST_SLEEP)
+        try:
+            event = self._inbox.get(timeout=max(0.0, seconds))
+        except Empty:
+            return events.Tick()
+        if isinstance(event, Exception):
+            raise event
+        return event
 
-    def _log_changes(self, snapshot: Snapshot) -> None:
-        troubles = {report.vendor: str(report.cause) for report in snapshot.failures}
-        for report in snapshot.probes:
-            if report.error and troubles[report.vendor] != self._troubles.get(report.vendor):
-                log.warning("the %s probe failed (%s): %s", report.vendor, report.cause, report.error)
-            elif not report.error and report.vendor in self._troubles:
-                log.info("the %s probe no longer fails", report.vendor)
-        self._troubles = troubles
+    def _perform(self, action: actions.Action) -> None:
+        """Nothing here waits for a probe or for the API server."""
+        outlet = self._outlet
+        if isinstance(action, actions.StartProbe):
+            self._prober.start(action.ticket, action.finding, action.changes)
+        elif isinstance(action, actions.CancelProbe):
+            self._prober.cancel(action.vendor)
+        elif isinstance(action, actions.Log | actions.ShowPatch):
+            tell(action)
+        elif isinstance(action, actions.KeepFile):
+            assert isinstance(outlet, FeaturesFile)
+            self._inbox.put(keep_file(outlet, action))
+        elif isinstance(action, actions.Announce):
+            assert isinstance(outlet, NodeOutlet)
+            outlet.events.send_later(action)
+        else:
+            assert isinstance(outlet, NodeOutlet)
+            self._in_background(lambda: self._inbox.put(outlet.api.perform(action)))
+
+    def _publish_report(self) -> None:
+        status = self._core.status
+        has_scanned = status.snapshot is not self.report.status.snapshot
+        self.report = Report(status, time.time() if has_scanned else self.report.last_scan)
+
+    def _in_background(self, task: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                task()
+            except Exception as error:
+                self._inbox.put(error)
+
+        threading.Thread(target=run, daemon=True).start()  # a daemon, so that an exit never waits for a socket

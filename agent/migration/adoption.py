@@ -74,6 +74,6 @@ def _patch(node: Metadata, adoption: Adoption, record_key: str) -> Json:
     """The agent owns a key for as long as its record holds the value that is on the Node."""
     annotations = node.get("annotations", {})
     taken = {label.key: node["labels"][label.key] for label in adoption.taken}
-    record = read_record(annotations.get(record_key)) | taken
+    record = read_record(annotations.get(record_key), also_trusted=node["labels"]) | taken
     changes = nfd.without(annotations, taken) | {record_key: write_record(record)}
     return {"metadata": {"annotations": changes, "resourceVersion": node["resourceVersion"]}}

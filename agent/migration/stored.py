@@ -2,8 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from agent.inventory.annotation import recover
-from agent.inventory.model import Inventory, build_inventory
+from agent.inventory.build import build_inventory
+from agent.inventory.model import Inventory
+from agent.inventory.stored import recover
 from agent.inventory.summary import BadAnnotation, parse_annotation
 from presets import Presets
 from probes.errors import DAMAGED_DATA
@@ -32,6 +33,7 @@ def read_stored(annotation: str, presets: Presets) -> Stored:
 
 def _excluded(vendors: dict[str, Any]) -> list[str]:
     """Patterns that hide the same devices as the agent's `--exclude` did."""
-    devices = [device for vendor in vendors.values() for device in vendor.get("excluded", ())]
+    lists = [vendor.get(key, ()) for vendor in vendors.values() for key in ("excluded", "excluded_missing")]
+    devices = [device for devices in lists for device in devices]
     patterns = [device.get("pci") or device.get("pci_id") for device in devices]
     return [pattern for pattern in patterns if pattern]

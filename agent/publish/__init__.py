@@ -1,1 +1,1 @@
-"""Gets the labels to where they are read: the Node, or a Node Feature Discovery file."""
+"""What should be on a Node or in a features file, and how that differs from what is there."""

@@ -1,28 +1,61 @@
 """Autoscalers declare labels before a node boots. They stand for as long as the agent cannot name the cards."""
 
-from agent.inventory.annotation import stored_pci_ids
-from agent.inventory.model import Inventory
+from agent.inventory.stored import recover, stored_families
+from agent.keys import Label
+from agent.kube.objects import Metadata
+from agent.labels import MIXED
+from agent.publish.managed import labels_we_set
+from agent.publish.wanted import Wanted
 
-SUMMARY = ("family", "tier", "unit-cpu", "unit-ram")
+SIZE_LABELS = (Label.TIER, Label.UNIT_CPU, Label.UNIT_RAM)
+# Not the counts: those by family must add up to `count`.
+FAMILY_LABELS = (Label.HAS_FAMILY, Label.FAMILY_TIER, Label.FAMILY_MEMORY_MIB)
 
 
-def with_declared(
-    wanted: dict[str, str], found: dict[str, str], inventory: Inventory, annotation: str | None
-) -> dict[str, str]:
-    """`wanted`, with the family, tier and unit labels of `found` wherever it could only say `<vendor>-unknown`."""
-    unknown = [group for group in inventory.groups if not group.meaning.identified]
-    if not unknown:
-        return wanted
-    # What the agent itself wrote for cards of other ids is no declaration: those cards are gone.
-    here = {member.device.pci_id for member in inventory.members}
-    families = {group.meaning.family for group in inventory.groups}
-    gone = {family for family, pci_ids in stored_pci_ids(annotation).items() if not pci_ids & here} - families
-    settled = gone | families
-    prefixes = tuple(f"family.{group.meaning.vendor}-" for group in unknown)
-    labels = wanted | {
-        key: found[key] for key in found if key.startswith(prefixes) and key.split(".")[1] not in settled
-    }
-    summary = {key: found[key] for key in SUMMARY if key in found}
-    if len(inventory.groups) == 1 and not gone and any(value != wanted[key] for key, value in summary.items()):
-        labels = {key: value for key, value in labels.items() if key not in SUMMARY[1:]} | summary
+def with_declared(wanted: Wanted, node: Metadata) -> dict[str, str]:
+    """The wanted labels, with the Node's family, tier and unit labels wherever they could only say "unknown"."""
+    groups = wanted.inventory.groups
+    unnamed_vendors = [group.meaning.vendor for group in groups if not group.meaning.identified]
+    if not unnamed_vendors:
+        return wanted.labels
+
+    families_now = {group.meaning.family for group in groups}
+    # The agent once named these itself, so their labels are no declaration.
+    families_gone = stored_families(wanted.keys.inventory_of(node)) - families_now
+    found = wanted.keys.own(node.get("labels") or {})
+    declared = _without_own_leftovers(found, wanted, node)
+
+    labels = dict(wanted.labels)
+    for family in _families_in(declared, unnamed_vendors) - families_now - families_gone:
+        names = (label.of(family) for label in FAMILY_LABELS)
+        labels.update({name: declared[name] for name in names if name in declared})
+
+    summary = {name.value: declared[name] for name in (Label.FAMILY, *SIZE_LABELS) if name in declared}
+    says_more = any(value != wanted.labels.get(name) for name, value in summary.items())
+    if says_more and len(groups) == 1 and not families_gone:
+        # The fallback tier's figures would contradict the declared ones.
+        labels = {name: value for name, value in labels.items() if name not in SIZE_LABELS} | summary
     return labels
+
+
+def _without_own_leftovers(found: dict[str, str], wanted: Wanted, node: Metadata) -> dict[str, str]:
+    """The agent's own earlier labels may stand too, but only if they name the cards that are still here."""
+    family = found.get(Label.FAMILY, MIXED)
+    names_a_card = family != MIXED and not family.endswith("-unknown")
+    if names_a_card and not _cards_changed(found, wanted, node):
+        return found
+    ours = labels_we_set(node)
+    return {name: value for name, value in found.items() if f"{wanted.keys.prefix}/{name}" not in ours}
+
+
+def _cards_changed(found: dict[str, str], wanted: Wanted, node: Metadata) -> bool:
+    stored = recover(wanted.keys.inventory_of(node))
+    if not stored:
+        return found.get(Label.COUNT) != wanted.labels[Label.COUNT]
+    cards_then = {card for record in stored for card in record.cards}
+    return cards_then != {card for view in wanted.inventory.vendors for card in view.record.cards}
+
+
+def _families_in(labels: dict[str, str], vendors: list[str]) -> set[str]:
+    prefixes = tuple(Label.HAS_FAMILY.of(f"{vendor}-") for vendor in vendors)
+    return {name.split(".")[1] for name in labels if name.startswith(prefixes)}

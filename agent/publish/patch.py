@@ -1,39 +1,29 @@
-"""The difference between a Node and what it should be, as one JSON merge patch."""
+"""The difference between a Node and what it should be, in parts that the API server may refuse one by one."""
 
+import re
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, Self
+from enum import StrEnum
+from typing import NamedTuple
 
-from agent.compat import compat_labels
-from agent.compat.ownership import claim, read_record, write_record
-from agent.inventory.annotation import encode
-from agent.inventory.model import Inventory
-from agent.keys import Keys
-from agent.labels import own_labels
+from agent.compat.ownership import claim, of_profiles, read_record, write_record
+from agent.inventory.stored import stored_profiles
+from agent.keys import OWNED_IN_FIRST_RELEASE
+from agent.kube.objects import Json, Metadata
 from agent.publish.declared import with_declared
+from agent.publish.managed import labels_we_set
+from agent.publish.wanted import Wanted as Wanted  # release 0.1 has it here
 
-Metadata = dict[str, Any]
+MAX_ANNOTATIONS = 256 << 10  # the API server's limit for all of an object's, keys included
+MAX_DESCRIBED = 40
 
 
-class Wanted(NamedTuple):
-    """All that one inventory should put on a Node."""
+class Part(StrEnum):
+    """From the most important to the least. The value is for log lines."""
 
-    keys: Keys
-    inventory: Inventory
-    labels: dict[str, str]  # without the prefix
-    compat: dict[str, str]
-    annotation: str | None
-
-    @classmethod
-    def of(cls, inventory: Inventory, keys: Keys, profiles: Iterable[str] = ()) -> Self:
-        return cls(keys, inventory, own_labels(inventory), compat_labels(inventory, profiles), encode(inventory))
-
-    @classmethod
-    def nothing(cls, keys: Keys) -> Self:
-        return cls(keys, Inventory((), ()), {}, {}, None)
-
-    @property
-    def all_labels(self) -> dict[str, str]:
-        return self.keys.full(self.labels) | self.compat
+    LABELS = "the labels"
+    NEWER_LABELS = "the labels that release 0.1 lacks"
+    ANNOTATION = "the annotation"
+    COMPAT = "the compat labels"
 
 
 class Changes(NamedTuple):
@@ -45,34 +35,92 @@ class Changes(NamedTuple):
     def __bool__(self) -> bool:
         return bool(self.labels or self.annotations)
 
-    def plus(self, other: "Changes") -> "Changes":
-        return Changes(self.labels | other.labels, self.annotations | other.annotations)
+    def patch(self, only_at_version: str | None = None) -> Json:
+        """A JSON merge patch."""
+        fields = {"labels": self.labels, "annotations": self.annotations, "resourceVersion": only_at_version}
+        return {"metadata": {name: value for name, value in fields.items() if value}}
 
-    def patch(self, only_at_version: str | None = None) -> dict[str, Any]:
-        parts = self._asdict() | {"resourceVersion": only_at_version}
-        return {"metadata": {name: part for name, part in parts.items() if part}}
+    def hold_on(self, node: Metadata) -> bool:
+        undone_labels = _differing(self.labels, node.get("labels") or {})
+        return not undone_labels and not _differing(self.annotations, node.get("annotations") or {})
+
+    def describe(self) -> str:
+        """For a log line, in the notation of `kubectl label`."""
+        words = [f"{key}-" if value is None else f"{key}={value}" for key, value in self.labels.items()]
+        if len(words) > MAX_DESCRIBED:
+            words[MAX_DESCRIBED:] = [f"and {len(words) - MAX_DESCRIBED} more"]
+        return " ".join(words + [f"({key})" for key in self.annotations])
 
 
-def own_changes(node: Metadata, wanted: Wanted) -> Changes:
-    keys, annotations = wanted.keys, node.get("annotations") or {}
-    found = keys.own(node.get("labels") or {})
-    labels = with_declared(wanted.labels, found, wanted.inventory, annotations.get(keys.inventory))
-    return Changes(
-        _differing(dict.fromkeys(keys.full(found)) | keys.full(labels), keys.full(found)),
-        _differing({keys.inventory: wanted.annotation}, annotations),
-    )
+def changes_by_part(node: Metadata, wanted: Wanted) -> dict[Part, Changes]:
+    """Only the parts that differ."""
+    labels = _label_changes(node, wanted)
+    older = {key: value for key, value in labels.items() if _is_in_first_release(key)}
+    newer = {key: value for key, value in labels.items() if key not in older}
+    parts = {
+        Part.LABELS: Changes(older, {}),
+        Part.NEWER_LABELS: Changes(newer, {}),
+        Part.ANNOTATION: _annotation_changes(node, wanted),
+        Part.COMPAT: _compat_changes(node, wanted),
+    }
+    return {part: changes for part, changes in parts.items() if changes}
 
 
-def compat_changes(node: Metadata, wanted: Wanted) -> Changes:
-    """Valid only at the Node's present version: another writer may come first at any moment."""
-    key, found, annotations = wanted.keys.compat_record, node.get("labels") or {}, node.get("annotations") or {}
-    owned, unwanted = claim(wanted.compat, read_record(annotations.get(key)), found)
-    labels = _differing(dict.fromkeys(unwanted) | owned, found)
-    return Changes(labels, _differing({key: write_record(owned)}, annotations))
+def combined(parts: Iterable[Changes]) -> Changes:
+    whole = Changes({}, {})
+    for changes in parts:
+        whole.labels.update(changes.labels)
+        whole.annotations.update(changes.annotations)
+    return whole
 
 
 def all_changes(node: Metadata, wanted: Wanted) -> Changes:
-    return own_changes(node, wanted).plus(compat_changes(node, wanted))
+    return combined(changes_by_part(node, wanted).values())
+
+
+def annotation_fits(node: Metadata, wanted: Wanted) -> bool:
+    annotations = (node.get("annotations") or {}) | {wanted.keys.inventory: wanted.annotation or ""}
+    return sum(len(key) + len(value.encode(errors="replace")) for key, value in annotations.items()) <= MAX_ANNOTATIONS
+
+
+def _label_changes(node: Metadata, wanted: Wanted) -> dict[str, str | None]:
+    keys = wanted.keys
+    found = keys.full(keys.own(node.get("labels") or {}))
+    return _differing(dict.fromkeys(found) | keys.full(with_declared(wanted, node)), found)
+
+
+def _is_in_first_release(key: str) -> bool:
+    return bool(re.fullmatch(OWNED_IN_FIRST_RELEASE, key.rpartition("/")[2]))
+
+
+def _annotation_changes(node: Metadata, wanted: Wanted) -> Changes:
+    # Where the new one has no room, the old one must go: consumers would believe it.
+    text = wanted.annotation if annotation_fits(node, wanted) else None
+    return Changes({}, _differing({wanted.keys.inventory: text}, node.get("annotations") or {}))
+
+
+def _compat_changes(node: Metadata, wanted: Wanted) -> Changes:
+    """Valid only at the Node's present version: another writer may come first at any moment."""
+    found = node.get("labels") or {}
+    owned, unwanted = claim(wanted.compat, _written_by_us(node, wanted), found)
+    return Changes(
+        labels=_differing(dict.fromkeys(unwanted) | owned, found),
+        annotations=_differing({wanted.keys.compat_record: write_record(owned)}, node.get("annotations") or {}),
+    )
+
+
+def _written_by_us(node: Metadata, wanted: Wanted) -> dict[str, str]:
+    """From the agent's own record, and from the API server's in case that was deleted."""
+    found = node.get("labels") or {}
+    set_by_us = labels_we_set(node) & found.keys()
+    record = (node.get("annotations") or {}).get(wanted.keys.compat_record)
+    written = read_record(record, also_trusted=set_by_us | wanted.compat.keys())
+
+    # An agent with another prefix has the same name in `managedFields`, so only keys that this one could have written.
+    profiles = {*wanted.profiles, *stored_profiles(wanted.keys.inventory_of(node))}
+    for key in of_profiles(set_by_us, profiles) | (set_by_us & wanted.compat.keys()):
+        written[key] = found[key]
+    return {key: value for key, value in written.items() if not key.startswith(f"{wanted.keys.prefix}/")}
 
 
 def _differing(wanted: Mapping[str, str | None], found: Mapping[str, str]) -> dict[str, str | None]:

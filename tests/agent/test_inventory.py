@@ -27,6 +27,7 @@ def after(presets, *findings, stored=None, excludes=(), confirmed=True):
     ledger = Ledger(presets, excludes)
     ledger.recover(recover(stored))
     for finding in findings:
+        ledger.see_bus([finding])
         ledger.take(finding, confirmed=confirmed)
     return ledger.snapshot().inventory
 
@@ -41,7 +42,9 @@ def test_one_failure_changes_nothing_and_a_second_only_the_state(presets):
 
 @pytest.mark.parametrize("now", [[gpu(0)], [gpu(0), gpu(2)], [gpu(0), gpu(1, pci_id="10de:2331")]])
 def test_a_last_good_reading_is_dropped_when_the_cards_change(presets, now):
-    expect(own_labels(after(presets, found(TWO), failed(now))), {"state": "unverified", "memory-mib": None})
+    inventory = after(presets, found(TWO), failed(now))
+    expect(own_labels(inventory), {"usable": "0", "memory-mib": None})
+    assert {group.state for group in inventory.groups} == {"unverified"}
 
 
 def test_pci_ids_alone_never_become_a_last_good_reading(presets):
@@ -168,5 +171,5 @@ def test_any_devices_in_any_order_give_the_same_valid_labels(presets, devices, c
     assert all(re.fullmatch(ANY_KEY, key) for key in compat)
     for key, value in (own | compat).items():
         assert re.fullmatch(LABEL, key.rpartition("/")[2])
-        assert re.fullmatch(LABEL, value)
+        assert re.fullmatch(LABEL, value) or (key in compat and not value)
     assert after(presets, found(chance.sample(devices, len(devices)), on_bus=[])) == inventory

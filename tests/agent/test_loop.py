@@ -51,7 +51,7 @@ def test_drift_and_a_new_registration_are_repaired(machine, cluster, node, agent
     assert cluster.events(node) == []
 
 
-def test_the_labels_follow_the_bus(machine, agent, until):
+def test_the_labels_follow_the_bus(machine, cluster, node, agent, until):
     machine.nvidia([H100] * 2)
     agent().ready()
     machine.bind("0000:80:00.0", "vfio-pci")
@@ -60,7 +60,9 @@ def test_the_labels_follow_the_bus(machine, agent, until):
     machine.bind("0000:80:00.0", None)
     until({"family": "nvidia-t4", "state": "stale"})
     machine.nvidia([], init="!9")
-    until({"present": "false", "state": "ready", "family": None})
+    until({"present": "false", "state": "degraded", "health": "failed", "family": None})
+    cluster.edit(node, labels={"accelscout.io/expected-count": "0"})
+    until({"present": "false", "state": "ready", "health": None})
 
 
 def test_the_bus_speaks_while_the_probe_of_new_cards_hangs(machine, agent, until):

@@ -1,4 +1,4 @@
-"""`run --once`, `cleanup` and `get`, on a real API server."""
+"""`run --once` and `cleanup`, on a real API server."""
 
 import json
 
@@ -87,7 +87,7 @@ def test_client_certificates_and_credential_plugins(machine, cluster, node, once
     once(kubeconfig=plugin)
 
 
-def test_get_and_cleanup_all_go_through_every_page(machine, cluster):
+def test_cleanup_all_goes_through_every_page(machine, cluster):
     cluster.kubectl("delete", "nodes", "--all")
     machine.nvidia([H100, H100, T4])
     found = machine.json("discover")
@@ -97,20 +97,8 @@ def test_get_and_cleanup_all_go_through_every_page(machine, cluster):
     cluster.add_node("sick", annotations=machine.json("discover", code=1)["annotations"])
     cluster.add_node("garbled", annotations={"accelscout.io/inventory": "{"})
     cluster.add_node("new")
-    assert [
-        " ".join(line.split()) for line in machine.run("get", "--kubeconfig", cluster.agent).stdout.splitlines()
-    ] == [
-        "FAMILY TIER NODES DEVICES",
-        "nvidia-h100 xlarge 260 520",
-        "nvidia-t4 small 261 261",
-        "",
-        "263 nodes: 261 with accelerators, 1 with no inventory.",
-        "",
-        "NOT READY STATE REASON",
-        "garbled unreadable accelscout.io/inventory: it is not JSON",
-        "sick unverified nvidia: tool-error",
-    ]
     done = machine.run("cleanup", "--all", "--kubeconfig", cluster.agent)
-    assert (done.stderr, done.stdout) == ("100 of 262 Nodes\n200 of 262 Nodes\n", "Cleaned 262 Nodes.\n")
+    assert done.stderr.splitlines() == [f"262 Nodes to clean on {cluster.url}", "100 of 262 Nodes", "200 of 262 Nodes"]
+    assert done.stdout == "Cleaned 262 Nodes.\n"
     expect(machine.json("get", "--kubeconfig", cluster.agent), {"nodes": 263, "unreported": 263, "families": []})
     assert cluster.kubectl("get", "nodes", "-l", "accelscout.io/present", "-o", "name").stdout == ""

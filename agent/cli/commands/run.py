@@ -1,46 +1,42 @@
 """`run`: once, or as the agent."""
 
-import json
-import logging
 import os
-import threading
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from agent import __version__
 from agent.cli.cluster_options import ClusterOptions, add_cluster
-from agent.cli.commands.discover import require_answers
 from agent.cli.flags import VARIABLES, Parser, add_service, examples, node_name, seconds
 from agent.cli.program import exit_on_sigterm
-from agent.cli.scan_options import ScanOptions, add_scan
+from agent.cli.scan_options import ScanOptions, add_expect, add_scan
 from agent.errors import Failure, UsageError
-from agent.inventory.annotation import recover
-from agent.kube.backoff import patiently
-from agent.kube.client import Client
-from agent.logs import start_logging
-from agent.loop.daemon import Daemon, Publisher
-from agent.loop.metrics import collect
-from agent.publish.events import announce, stored_state
-from agent.publish.features_file import FeaturesFile
-from agent.publish.keeper import NodeKeeper
-from agent.publish.node import describe, read_node, update_node
-from agent.publish.patch import all_changes
-from agent.service import Endpoints, serve
-from agent.survey import Settings, is_paused, survey
+from agent.publish.condition import DEFAULT_TYPE, condition_type
+from agent.settings import Settings
+from probes.catalog import Probe
 from probes.plugins import all_probes
+from probes.prober import Prober
+from probes.runner import Runner
 
-log = logging.getLogger(__name__)
+# All that is not needed to fork the probes' helper is imported after it, so that the helper holds no copy.
+if TYPE_CHECKING:
+    from agent.core.orders import Orders
+    from agent.loop.outlets import Outlet
 
 
 class Options(NamedTuple):
     scan: ScanOptions
     cluster: ClusterOptions
-    node_name: str
+    node_name: str | None
     interval: float
     listen: tuple[str, int]
     log_format: str
     once: bool
     dry_run: bool
-    features_file: str
+    features_file: str | None
+    expect: int | None
+    kernel_log: str
+    condition: str | None
+    vnpu_layouts: str | None
+    vnpu_apply: bool
 
 
 def add_arguments(parser: Parser) -> None:
@@ -53,62 +49,89 @@ def add_arguments(parser: Parser) -> None:
     parser.switch("--once", "scan and write once, open no port, and exit 1 unless all went well")
     parser.switch("--dry-run", "print what would be written, and write nothing")
     parser.setting("--features-file", "FILE", "write this Node Feature Discovery file instead of the Node")
+    add_expect(parser)
+    parser.setting("--kernel-log", "FILE", "rescan when a driver or PCIe speaks here", default="/dev/kmsg")
+    parser.setting("--condition", "TYPE", f"keep a Node condition, such as {DEFAULT_TYPE}", condition_type)
+    parser.setting("--vnpu-layouts", "FILE", "named vNPU layouts, of which a Node's label picks one")
+    parser.switch("--vnpu-apply", "change the chips to match their layout, instead of only reporting")
     add_scan(parser)
     parser.runs(run, Options)
 
 
 def run(options: Options) -> None:
-    settings = options.scan.settings()
-    start_logging(options.log_format)
-    if not options.features_file and not options.node_name:
-        try:
-            options = options._replace(node_name=node_name(os.environ.get("NODE_NAME", "")))
-        except ValueError:
-            raise UsageError("give --node-name, or set NODE_NAME to a valid Node name") from None
-    if not options.once:
-        _for_ever(options, settings)
-    elif options.features_file:
-        file = _features_file(options)
-        snapshot = survey(settings, recover(file.stored_inventory())).snapshot
-        file.write(settings.wanted(snapshot.inventory))
-        require_answers(snapshot)
+    options = _checked(options)
+    settings = options.scan.settings()._replace(expect=options.expect)
+    probes = all_probes(settings.machine.probe_timeout)
+    if options.once:
+        with Runner(settings.machine) as runner:
+            _once(runner, *_prepare(options, settings, probes))
     else:
-        _once(options.cluster.client(), options.node_name, settings, options.dry_run)
+        exit_on_sigterm(0)
+        with Prober(settings.machine, probes) as prober:
+            _for_ever(options, prober, *_prepare(options, settings, probes))
 
 
-def _once(client: Client, name: str, settings: Settings, dry_run: bool) -> None:
-    node = patiently(lambda: read_node(client, name))
-    stored = settings.keys.inventory_of(node)
-    snapshot = survey(settings, recover(stored), is_paused(node)).snapshot
-    wanted = settings.wanted(snapshot.inventory)
-    if dry_run:
-        print(json.dumps(all_changes(node, wanted).patch(), indent=2))
-    else:
-        # Read again: the scan took time, and what others wrote meanwhile decides what is ours.
-        outcome = patiently(lambda: update_node(client, read_node(client, name), wanted))
-        if outcome.applied:
-            log.info("patched Node %s: %s", name, describe(outcome.applied))
-        if (before := stored_state(stored)) != wanted.inventory.state:
-            announce(client, node, before, wanted.inventory)
-        if outcome.compat_error:
-            raise Failure(f"the compat labels were refused: {outcome.compat_error}")
-    require_answers(snapshot)
-
-
-def _for_ever(options: Options, settings: Settings) -> None:
-    exit_on_sigterm(0)
-    daemon = Daemon(settings, all_probes(settings.machine.probe_timeout), options.interval)
-    publisher: Publisher
+def _checked(options: Options) -> Options:
+    """The result has a Node's name, unless it has a features file."""
+    if options.vnpu_apply and not options.vnpu_layouts:
+        raise UsageError("--vnpu-apply needs --vnpu-layouts")
     if options.features_file:
-        publisher = file = _features_file(options)
-        daemon.recall(file.stored_inventory())
-    else:
-        publisher = NodeKeeper(options.cluster.client(), options.node_name, daemon.saw_node, options.dry_run)
+        if options.condition or options.vnpu_layouts:
+            raise UsageError("--condition and --vnpu-layouts need the Node, and --features-file does without it")
+        return options._replace(node_name=None)
+    try:
+        return options._replace(node_name=options.node_name or node_name(os.environ.get("NODE_NAME", "")))
+    except ValueError:
+        raise UsageError("give --node-name, or set NODE_NAME to a valid Node name") from None
+
+
+def _prepare(options: Options, settings: Settings, probes: tuple[Probe, ...]) -> "tuple[Orders, Outlet]":
+    from agent.core.orders import Orders
+    from agent.logs import start_logging
+    from agent.loop.outlets import NodeOutlet
+    from agent.publish.features_file import FeaturesFile
+
+    start_logging(options.log_format)
+    orders = Orders(
+        settings=settings,
+        presets=settings.load_presets(probe.vendor for probe in probes),
+        probes=probes,
+        node_name=options.node_name,
+        interval=options.interval,
+        once=options.once,
+        dry_run=options.dry_run,
+        condition=options.condition,
+        may_split=options.vnpu_apply,
+    )
+    if options.vnpu_layouts:
+        from presets.vnpu_layout import read_layouts
+
+        orders = orders._replace(layouts=read_layouts(options.vnpu_layouts))
+    if options.node_name:
+        return orders, NodeOutlet.of(options.cluster.client(), options.node_name)
+    assert options.features_file
+    file = FeaturesFile(options.features_file, options.interval + settings.machine.probe_timeout, options.dry_run)
+    return orders._replace(stored_inventory=file.stored_inventory()), file
+
+
+def _once(runner: Runner, orders: "Orders", outlet: "Outlet") -> None:
+    from agent.loop.once import SinglePass
+
+    snapshot, problems = SinglePass(orders, runner, outlet).run()
+    if problems or snapshot.complaints:
+        raise Failure("; ".join(problems + snapshot.complaints))
+
+
+def _for_ever(options: Options, prober: Prober, orders: "Orders", outlet: "Outlet") -> None:
+    import logging
+
+    from agent.loop.daemon import Daemon
+    from agent.loop.metrics import collect
+    from agent.service import Endpoints, serve
+
+    daemon = Daemon(orders, prober, outlet, options.kernel_log)
     host, port = options.listen
-    serve(host, port, Endpoints(daemon.healthy, daemon.ready, lambda: collect(daemon)))
-    log.info("accelscout %s keeps %s up to date", __version__, options.features_file or f"Node {options.node_name}")
-    daemon.run(publisher, threading.Event())
-
-
-def _features_file(options: Options) -> FeaturesFile:
-    return FeaturesFile(options.features_file, options.interval + options.scan.machine.probe_timeout, options.dry_run)
+    serve(host, port, Endpoints(daemon.is_healthy, daemon.is_ready, lambda: collect(daemon.report)))
+    target = options.features_file or f"Node {options.node_name}"
+    logging.getLogger(__name__).info("accelscout %s keeps %s up to date", __version__, target)
+    daemon.run()

@@ -1,0 +1,163 @@
+"""When to patch the Node, and with what.
+
+All that differs goes in one patch. If that fails, its optional parts go on alone, so that none holds up the labels.
+"""
+
+from collections import Counter
+from itertools import count
+from random import Random
+from typing import NamedTuple
+
+from agent.core.actions import Emit, Log, PatchNode, ShowPatch
+from agent.core.lane import Lane
+from agent.core.node_view import NodeView
+from agent.core.orders import Orders
+from agent.core.pace import NEVER
+from agent.kube.errors import ApiError
+from agent.kube.objects import Json, Metadata
+from agent.publish.patch import Changes, Part, annotation_fits, changes_by_part, combined
+from agent.publish.wanted import Wanted
+
+NO_ROOM = "the Node's annotations have no room for the inventory"
+
+
+class _Sent(NamedTuple):
+    parts: dict[Part, Changes]
+    wanted: Wanted
+
+
+class Writer:
+    def __init__(self, orders: Orders, view: NodeView, emit: Emit, chance: Random) -> None:
+        self._orders = orders
+        self._view = view
+        self._emit = emit
+        self._chance = chance
+        self._tickets = count(1)
+        self._sent: dict[int, _Sent] = {}
+        self._planned_for: tuple[Metadata, Wanted] | None = None
+        self._shown: Json | None = None
+        self.differences: dict[Part, Changes] = {}
+        self.has_room = True  # for the annotation
+        self.patches = Counter({"success": 0, "error": 0})
+        self.wake_at = NEVER
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """For a Node that was registered again: its predecessor's troubles are not its own."""
+        once = self._orders.once
+        self.lanes = {part: Lane(part, self._emit, self._chance, part != Part.LABELS, once) for part in Part}
+        self._alone: set[Part] = set()
+        self._sent.clear()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._sent)
+
+    @property
+    def is_up_to_date(self) -> bool:
+        """An optional part that cannot be written does not count: it would stop a rollout."""
+        if self._orders.dry_run:
+            return True
+        pending = self.differences.keys() - {Part.COMPAT}
+        return Part.LABELS not in pending and all(self.lanes[part].error for part in pending)
+
+    def advance(self, wanted: Wanted | None, now: float) -> set[Part]:
+        """Sends a patch if one is due, and returns its parts."""
+        self.wake_at = NEVER
+        node = self._view.current
+        if node is None or wanted is None:
+            return set()
+        self._compare(node, wanted)
+        if self._orders.dry_run:
+            self._show()
+            return set()
+        for part, lane in self.lanes.items():
+            lane.seen(intact=part not in self.differences, now=now)
+        self._alone = {part for part in self._alone if part in self.differences}
+
+        opens_at = {part: self._opens_at(part, wanted) for part in self.differences}
+        parts = self._choose([part for part, time in opens_at.items() if time <= now])
+        if parts:
+            self._send(parts, node, wanted)
+        self.wake_at = min((time for time in opens_at.values() if time > now), default=NEVER)
+        return set(parts)
+
+    def done(self, ticket: int, outcome: Metadata | ApiError, now: float) -> None:
+        if not isinstance(outcome, ApiError):
+            self._view.see(outcome)
+        elif not outcome.refused and outcome.status not in (401, 429):
+            self._view.doubt()  # it may have been applied, or our version is old
+        sent = self._sent.pop(ticket, None)
+        if sent is None:
+            return
+        for part in sent.parts:
+            self.lanes[part].is_busy = False
+        if isinstance(outcome, ApiError):
+            self._failed(list(sent.parts), outcome, now)
+        else:
+            self._succeeded(sent, outcome, now)
+
+    def _compare(self, node: Metadata, wanted: Wanted) -> None:
+        if self._planned_for and self._planned_for[0] is node and self._planned_for[1] is wanted:
+            return
+        self._planned_for = node, wanted
+        self.differences = changes_by_part(node, wanted)
+        has_room = annotation_fits(node, wanted)
+        if self.has_room and not has_room and not self._orders.once:
+            self._emit(Log("warning", f"{NO_ROOM}; writing the labels without it"))
+        self.has_room = has_room
+
+    def _show(self) -> None:
+        patch = combined(self.differences.values()).patch()
+        if patch != self._shown and (self.differences or self._orders.once):
+            self._emit(ShowPatch(patch))
+        self._shown = patch
+
+    def _opens_at(self, part: Part, wanted: Wanted) -> float:
+        if part == Part.COMPAT and (self._view.is_doubted or self.is_busy):
+            return NEVER  # it needs the Node's true version
+        return self.lanes[part].opens_at(wanted)
+
+    def _choose(self, due: list[Part]) -> list[Part]:
+        together = [part for part in due if part not in self._alone]
+        if Part.LABELS in self.differences:
+            return together if Part.LABELS in due else []  # the rest would tell of labels that are not there
+        if self.lanes[Part.LABELS].is_busy:
+            return []
+        return together or due[:1]
+
+    def _send(self, parts: list[Part], node: Metadata, wanted: Wanted) -> None:
+        ticket = next(self._tickets)
+        sent = self._sent[ticket] = _Sent({part: self.differences[part] for part in parts}, wanted)
+        for part in parts:
+            self.lanes[part].is_busy = True
+        version = node["resourceVersion"] if Part.COMPAT in parts else None
+        self._emit(PatchNode(ticket, combined(sent.parts.values()).patch(version)))
+
+    def _succeeded(self, sent: _Sent, node: Metadata, now: float) -> None:
+        applied = []
+        for part, changes in sent.parts.items():
+            stuck = changes.hold_on(node)
+            self.lanes[part].succeeded(sent.wanted, now, stuck)
+            if stuck:
+                applied.append(changes)
+        self.patches["success" if applied else "error"] += 1
+        if applied:
+            self._emit(Log("info", f"patched Node {node['name']}: {combined(applied).describe()}"))
+
+    def _failed(self, parts: list[Part], error: ApiError, now: float) -> None:
+        self.patches["error"] += 1
+        first, *others = parts
+        if others and error.refused:
+            self._alone |= set(parts) - {Part.LABELS}
+            return  # nothing tells which part it was, so each is tried at once
+        if Part.COMPAT in others and error.status == 409:
+            self._alone.add(Part.COMPAT)
+            return
+        if error.status == 0 or error.status >= 500:  # a webhook may choke on one key
+            suspects = others if self.lanes[first].failures else [Part.COMPAT]
+            self._alone |= set(suspects) & set(others)
+        self.lanes[first].failed(error, now)
+        if first != Part.LABELS:  # or the others would be sent at once
+            for part in others:
+                self.lanes[part].failed(error, now)

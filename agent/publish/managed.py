@@ -1,0 +1,35 @@
+"""What the API server's `managedFields` say about who last set a field of a Node."""
+
+from agent.kube.objects import MANAGER, Json, ManagedFields, Metadata
+
+
+def labels_we_set(node: Metadata) -> set[str]:
+    """The keys whose present value came from this program. A change by anyone else takes a key off this list."""
+    keys = set()
+    for entry in node.get("managedFields") or ():
+        if entry.get("manager") == MANAGER:
+            labels = entry.get("fieldsV1", {}).get("f:metadata", {}).get("f:labels", {})
+            keys |= {field.removeprefix("f:") for field in labels}
+    return keys
+
+
+def conditions_we_set(node: Metadata) -> set[str]:
+    types = set()
+    for entry in node.get("managedFields") or ():
+        if entry.get("manager") == MANAGER:
+            types |= {key.removeprefix('k:{"type":"').removesuffix('"}') for key in _conditions(entry)}
+    return types
+
+
+def writers_of_condition(node: Metadata, condition: str) -> list[tuple[str | None, object]]:
+    """Changes when someone else edits or removes the condition, which a watch of metadata cannot see otherwise."""
+    writers: list[tuple[str | None, object]] = []
+    for entry in node.get("managedFields") or ():
+        if fields := _conditions(entry).get(f'k:{{"type":"{condition}"}}'):
+            writers.append((entry.get("manager"), fields))
+    return sorted(writers, key=str)
+
+
+def _conditions(entry: ManagedFields) -> Json:
+    conditions: Json = entry.get("fieldsV1", {}).get("f:status", {}).get("f:conditions", {})
+    return conditions
