@@ -3,13 +3,12 @@
 import re
 from typing import NamedTuple
 
+from presets.aliases import best_alias
 from presets.labels import Labels
 from presets.spelling import FAMILY_ID, Vendor, any_in, lowered, unknown_family
-from presets.table import Family, Presets
+from presets.table import Family, Presets, with_revision
 from presets.tiers import FALLBACK, Tier
 from presets.yaml_file import PresetsError, choices
-
-MAX_ALIAS_WORDS = 12
 
 
 class Resolution(NamedTuple):
@@ -30,75 +29,133 @@ class Resolution(NamedTuple):
         return self.family != unknown_family(self.vendor)
 
 
+class _Answer(NamedTuple):
+    family: str
+    why: str
+
+
 def resolve(
-    presets: Presets, vendor: str, name: str | None, pci_id: str | None = None, virtual: bool = False
+    presets: Presets,
+    vendor: str,
+    name: str | None,
+    pci_id: str | None = None,
+    virtual: bool = False,
+    revision: str | None = None,
 ) -> Resolution:
-    """Never fails: what no row lists gets an id of its own and the fallback tier."""
-    rules, name = presets.vendor(vendor), name or ""
-    if virtual and not any_in(rules.partial, name):
-        name = f"{name} vgpu"
-    if partial := virtual or any_in(rules.partial, name):
-        family, why, series = rules.slug(name), "a laptop part or a share of a card is not the whole card", None
-    else:
-        family, why = _whole_card(presets, rules, name, pci_id)
-        series = rules.series_of((pci_id or "") if family == unknown_family(vendor) else family)
-    row = presets.families.get(family) or Family(family, FALLBACK)
-    return Resolution(vendor, family, presets.tiers[row.tier], series, why, not partial, row.labels)
+    """Never fails: what no row lists gets an id of its own and the fallback tier.
+
+    `revision` is the PCI revision, such as `c3`. It tells apart the Radeons that share a PCI id.
+    """
+    rules = presets.vendor(vendor)
+    name = name or ""
+    named_as_a_part = any_in(rules.partial, name)
+    if named_as_a_part or virtual:
+        family = rules.slug(name if named_as_a_part else f"{name} vgpu")
+        answer = _Answer(family, "a laptop part or a share of a card is not the whole card")
+        return _resolution(presets, vendor, answer, series=None, whole=False)
+
+    answer = _whole_card(presets, rules, name, pci_id, revision)
+    identified = answer.family != unknown_family(vendor)
+    series = rules.series_of(answer.family if identified else pci_id or "")
+    return _resolution(presets, vendor, answer, series)
 
 
-def explain(presets: Presets, name: str, vendor: str | None = None, pci_id: str | None = None) -> Resolution:
+def explain(
+    presets: Presets, name: str, vendor: str | None = None, pci_id: str | None = None, revision: str | None = None
+) -> Resolution:
     """Resolves a product name or family id that a person typed. Raises PresetsError if no vendor fits."""
     key = vendor.strip().lower() if vendor else _guess_vendor(presets, name)
     if key not in presets.vendors:
         raise PresetsError(f"unknown vendor {choices(key, presets.vendors)}")
-    if (row := presets.families.get(lowered(name))) and row.id.startswith(f"{key}-"):
-        series = presets.vendor(key).series_of(row.id)
-        return Resolution(key, row.id, presets.tiers[row.tier], series, "it is a family id", labels=row.labels)
-    return resolve(presets, key, name, pci_id)
+    family = lowered(name)
+    if family in presets.families and family.startswith(f"{key}-"):
+        series = presets.vendor(key).series_of(family)
+        return _resolution(presets, key, _Answer(family, "it is a family id"), series)
+    return resolve(presets, key, name, pci_id, revision=revision)
 
 
-def _whole_card(presets: Presets, vendor: Vendor, name: str, pci_id: str | None) -> tuple[str, str]:
-    if in_name := re.search(r"\b0x([0-9a-f]{4})\b", lowered(name)):  # what tools print for a card they cannot name
-        pci_id = pci_id or f"{vendor.pci_vendor}:{in_name[1]}"
-    by_id = presets.pci_ids.get((vendor.key, pci_id or ""))
-    trusted = pci_id in presets.operators_ids or (vendor.pci_decides and pci_id not in vendor.shared_ids)
-    if by_id and trusted:
-        return by_id, f"PCI id {pci_id} decides"
-    slug, words = vendor.slug(name), vendor.words(name)
-    if slug in presets.families:
-        return slug, "the name spells this family"
-    if by_name := _match(presets, vendor, words):
-        return by_name
-    if by_id and (not words or in_name or vendor.pci_decides or any_in(vendor.vague, name)):
-        return by_id, f"the name says too little, and PCI id {pci_id} is known"
-    return slug, "no family lists this name" if words else "there is no model name and no known PCI id"
+def _resolution(presets: Presets, vendor: str, answer: _Answer, series: str | None, whole: bool = True) -> Resolution:
+    row = presets.families.get(answer.family) or Family(answer.family, FALLBACK)
+    return Resolution(vendor, answer.family, presets.tiers[row.tier], series, answer.why, whole, row.labels)
 
 
-def _match(presets: Presets, vendor: Vendor, words: list[str]) -> tuple[str, str] | None:
-    """The one family whose alias covers the most. Aliases match runs of whole words, whatever the spacing."""
-    runs = {
-        "".join(words[start:end]): range(start, end)
-        for start in reversed(range(len(words)))
-        for end in range(start + 1, min(start + MAX_ALIAS_WORDS, len(words)) + 1)
-    }
-    covered = [
-        ({index for part in alias for index in runs[part]}, family)
-        for alias, family in presets.aliases.get(vendor.key, {}).items()
-        if all(part in runs for part in alias)
-    ]
-    other_card = {index for index, word in enumerate(words) if word in vendor.other_cards}
-    best = [(span, family) for span, family in covered if not any(span < other for other, _ in covered)]
-    if len({family for _, family in best}) != 1 or not other_card <= best[0][0]:
+def _whole_card(presets: Presets, vendor: Vendor, name: str, pci_id: str | None, revision: str | None) -> _Answer:
+    id_in_name = re.search(r"\b0x([0-9a-f]{4})\b", lowered(name))  # what tools print for a card they cannot name
+    if id_in_name and not pci_id:
+        pci_id = f"{vendor.pci_vendor}:{id_in_name[1]}"
+
+    known_id = _known_id(presets, vendor, pci_id, revision)
+    if known_id and _id_decides(presets, vendor, known_id, revision):
+        return _Answer(_family_of_id(presets, vendor, known_id), f"PCI id {known_id} decides")
+
+    if answer := _by_name(presets, vendor, name):
+        return answer
+
+    has_words = bool(vendor.words(name))
+    says_too_little = not has_words or id_in_name or vendor.pci_decides or any_in(vendor.vague, name)
+    if known_id and says_too_little:
+        why = f"the name says too little, and PCI id {known_id} is known"
+        return _Answer(_family_of_id(presets, vendor, known_id), why)
+
+    why = "no family lists this name" if has_words else "there is no model name and no known PCI id"
+    return _Answer(vendor.slug(name), why)
+
+
+def _known_id(presets: Presets, vendor: Vendor, pci_id: str | None, revision: str | None) -> str | None:
+    """The id as the table has it. The operator's comes first, and then one with a revision."""
+    if not pci_id:
         return None
-    span, family = best[0]
-    return family, f"the name has {' '.join(words[index] for index in sorted(span))!r}"
+    forms = [with_revision(pci_id, revision), pci_id] if revision else [pci_id]
+    known = [form for form in forms if (vendor.key, form) in presets.pci_ids]
+    operators = [form for form in known if form in presets.operators_ids]
+    return next(iter(operators or known), None)
+
+
+def _id_decides(presets: Presets, vendor: Vendor, known_id: str, revision: str | None) -> bool:
+    """Whether it does so whatever the name says."""
+    if known_id in presets.operators_ids:
+        return True
+    lacks_its_revision = known_id in presets.ids_with_revisions and not revision
+    return vendor.pci_decides and known_id not in vendor.shared_ids and not lacks_its_revision
+
+
+def _family_of_id(presets: Presets, vendor: Vendor, known_id: str) -> str:
+    return _as_the_operator_has_it(presets, vendor, presets.pci_ids[vendor.key, known_id])
+
+
+def _as_the_operator_has_it(presets: Presets, vendor: Vendor, family: str) -> str:
+    """An unlisted product's id spells its name, so an operator's `names` claim it even where no tool names it."""
+    if family in presets.families:
+        return family
+    alias = best_alias(presets, vendor, family)
+    return alias.family if alias else family
+
+
+def _by_name(presets: Presets, vendor: Vendor, name: str) -> _Answer | None:
+    slug = vendor.slug(name)
+    if slug in presets.families:
+        return _Answer(slug, "the name spells this family")
+    if alias := best_alias(presets, vendor, name):
+        return _Answer(alias.family, f"the name has {alias.words!r}")
+
+    with_ids = [family for (key, _), family in presets.pci_ids.items() if key == vendor.key]
+    if slug in with_ids:
+        return _Answer(slug, "the name spells a known product")
+    essence = vendor.essence(slug)
+    for family in with_ids:
+        if vendor.essence(family) == essence:
+            return _Answer(_as_the_operator_has_it(presets, vendor, family), "it is another spelling of this product")
+    return None
 
 
 def _guess_vendor(presets: Presets, name: str) -> str:
-    vendors, words = list(presets.vendors.values()), re.findall(r"[a-z]+", lowered(name))
-    named = [vendor for vendor in vendors if vendor.key in words]
-    hinted = named or [vendor for vendor in vendors if any_in(vendor.hints, name)]
-    found = hinted or [vendor for vendor in vendors if _match(presets, vendor, vendor.words(name))]
+    vendors = presets.vendors.values()
+    words = re.findall(r"[a-z]+", lowered(name))
+    found = [vendor for vendor in vendors if vendor.key in words]
+    if not found:
+        found = [vendor for vendor in vendors if any_in(vendor.hints, name)]
+    if not found:
+        found = [vendor for vendor in vendors if best_alias(presets, vendor, name)]
     if len(found) == 1:
         return found[0].key
     if not found and re.fullmatch(FAMILY_ID, name):

@@ -17,6 +17,7 @@ class Vendor(NamedTuple):
     key: str
     pci_vendor: str = ""  # completes a four-digit PCI id
     brands: tuple[str, ...] = ()  # words that say nothing about the model
+    fillers: tuple[str, ...] = ()  # words that some spellings of a product have, and that its id may have
     hints: tuple[str, ...] = ()  # patterns that give the vendor away, for `explain`
     rewrites: tuple[tuple[str, str], ...] = ()
     vague: tuple[str, ...] = ()  # the name says too little, so a known PCI id decides
@@ -34,11 +35,20 @@ class Vendor(NamedTuple):
 
     def slug(self, name: str) -> str:
         """The family id of a name that no row lists. Where the id loses something, a checksum keeps it apart."""
-        foreign = [char for char in lowered(name) if char.isalnum() and not char.isascii()]
-        whole = "-".join([self.key, *self.words(name)])
-        if len(whole) <= MAX_FAMILY and not foreign:
-            return whole if whole != self.key else unknown_family(self.key)
-        return f"{whole[: MAX_FAMILY - 9].rstrip('-')}-{zlib.crc32(''.join([whole, *foreign]).encode()):08x}"
+        words = self.words(name)
+        not_ascii = "".join(char for char in lowered(name) if char.isalnum() and not char.isascii())
+        if not words and not not_ascii:
+            return unknown_family(self.key)
+        whole = "-".join([self.key, *words])
+        if len(whole) <= MAX_FAMILY and not not_ascii:
+            return whole
+        checksum = zlib.crc32((whole + not_ascii).encode())
+        ending = f"-{checksum:08x}"
+        return whole[: MAX_FAMILY - len(ending)].rstrip("-") + ending
+
+    def essence(self, family: str) -> str:
+        """What the ids from all spellings of one product have in common: no spacing and no fillers."""
+        return "".join(word for word in family.split("-") if word not in self.fillers)
 
     def series_of(self, family_or_pci_id: str) -> str | None:
         return next((series for series, pattern in self.series if re.fullmatch(pattern, family_or_pci_id)), None)
@@ -57,6 +67,7 @@ def read_vendor(key: str, section: object) -> Vendor:
         key,
         pci_vendor=as_text(rules.get("pci_vendor")),
         brands=texts("brands"),
+        fillers=texts("fillers"),
         hints=texts("hints"),
         rewrites=pairs("rewrites"),
         vague=texts("vague"),
@@ -69,7 +80,10 @@ def read_vendor(key: str, section: object) -> Vendor:
 
 
 def lowered(name: str) -> str:
-    return " ".join(name[:MAX_NAME].lower().replace("_", "-").replace("(r)", " ").replace("(tm)", " ").split())
+    """As patterns see it."""
+    text = name[:MAX_NAME].lower().replace("_", "-")
+    text = text.replace("(r)", " ").replace("(tm)", " ")
+    return " ".join(text.split())
 
 
 def any_in(patterns: tuple[str, ...], name: str) -> bool:

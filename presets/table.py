@@ -30,7 +30,8 @@ class Presets:
         self.tiers = dict(TIERS)
         self.families: dict[str, Family] = {}
         self.aliases: dict[str, dict[Alias, str]] = {}  # by vendor
-        self.pci_ids: dict[tuple[str, str], str] = {}  # by vendor and id
+        self.pci_ids: dict[tuple[str, str], str] = {}  # by vendor and id, which may end in a revision
+        self.ids_with_revisions: set[str] = set()  # those that products share, without the revision
         self.operators_ids: set[str] = set()  # the PCI ids in the operator's file
 
     def vendor(self, key: str) -> Vendor:
@@ -67,12 +68,22 @@ def load_presets(
 
 
 def read_pci_id(text: str, pci_vendor: str = "") -> str:
+    """Such as `10de:2330`, or `1002:73bf/c3` with a revision."""
     pci_id = text.strip().lower().replace("0x", "")
     if ":" not in pci_id:
         pci_id = f"{pci_vendor}:{pci_id}"
-    if not re.fullmatch(r"[0-9a-f]{4}:[0-9a-f]{4}", pci_id):
-        raise PresetsError(f"{text[:60]!r} is not a PCI id like 10de:2330")
+    if not re.fullmatch(r"[0-9a-f]{4}:[0-9a-f]{4}(/[0-9a-f]{2})?", pci_id):
+        raise PresetsError(f"{text[:60]!r} is not a PCI id like 10de:2330, or 1002:73bf/c3 with a revision")
     return pci_id
+
+
+def with_revision(pci_id: str, revision: str) -> str:
+    return f"{pci_id}/{revision}"
+
+
+def split_revision(pci_id: str) -> tuple[str, str | None]:
+    plain_id, _, revision = pci_id.partition("/")
+    return plain_id, revision or None
 
 
 def _add_built_in_file(presets: Presets, key: str) -> None:
@@ -81,8 +92,11 @@ def _add_built_in_file(presets: Presets, key: str) -> None:
     with within(path):
         rules = dict(as_mapping(document))
         families = rules.pop("families", None)
+        unlisted = rules.pop("unlisted", None)
         presets.vendors[key] = read_vendor(key, rules)
-        _FamilyReader(presets).add_all(families)
+        reader = _FamilyReader(presets)
+        reader.add_all(families)
+        reader.add_unlisted(presets.vendors[key], unlisted)
 
 
 def _add_operators_file(presets: Presets, path: str) -> None:
@@ -116,6 +130,12 @@ class _FamilyReader:
         for family, entry in entries.items():
             with within(family):
                 self._add(str(family), entry)
+
+    def add_unlisted(self, vendor: Vendor, section: object) -> None:
+        """Products that get PCI ids and no row, so that an operator's `names` can still claim them."""
+        for family, pci_ids in as_mapping(section).items():
+            for text in as_texts(pci_ids):
+                self._add_pci_id(vendor, read_pci_id(text, vendor.pci_vendor), str(family))
 
     def _add(self, family: str, entry: object) -> None:
         vendor = self._vendor_of(family)
@@ -173,3 +193,6 @@ class _FamilyReader:
         if owner != family:
             raise PresetsError(f"the PCI id {pci_id} is ambiguous: {owner} has it too")
         self._presets.pci_ids[vendor.key, pci_id] = family
+        plain_id, revision = split_revision(pci_id)
+        if revision:
+            self._presets.ids_with_revisions.add(plain_id)

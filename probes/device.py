@@ -72,6 +72,8 @@ class Device(NamedTuple):
     busy: Annotated[bool, Fact(bool, "never", keeps_last=False)] = False
     # Steady facts of one vendor, as (name, text), that only another system's labels need.
     details: Annotated[Details, Fact(facts.details)] = ()
+    # The PCI revision, where products share a PCI id and it tells them apart.
+    revision: Annotated[str | None, Fact(facts.revision, about="model")] = None
 
     @property
     def split(self) -> bool:

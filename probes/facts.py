@@ -42,6 +42,12 @@ def address(value: str | None) -> str | None:
     return pci_address(value or "")
 
 
+def revision(value: str | None) -> str | None:
+    """Two hexadecimal digits, with or without the `0x` that sysfs puts in front. Anything else is unknown."""
+    digits = (value or "").strip().lower().removeprefix("0x")
+    return digits if re.fullmatch(r"[0-9a-f]{2}", digits) else None
+
+
 def number(limit: int) -> Check:
     """A whole number for which zero is a real value."""
 

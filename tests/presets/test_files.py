@@ -22,6 +22,19 @@ def test_an_operators_claim_beats_a_built_in_one(load):
     assert resolve(presets, "nvidia", "NVIDIA H100", "10de:2321").family == "nvidia-h100-nvl"
 
 
+@pytest.mark.parametrize("claim", ["names: RX 6800 XT", "pci: 73bf", "pci: 73BF/0xC1"])
+@pytest.mark.parametrize("name", [None, "AMD Radeon RX 6800 XT"])
+def test_an_operator_can_claim_a_radeon_with_or_without_rocm(load, claim, name):
+    presets = load(f"families: {{amd-mine: {{tier: large, {claim}}}}}")
+    assert resolve(presets, "amd", name, "1002:73bf", revision="c1").family == "amd-mine"
+
+
+def test_explain_takes_a_revision(machine):
+    told = machine.run("explain", "--pci-id", "1002:73bf/c1", "AMD Radeon Graphics").stdout
+    assert "amd-rx-6800-xt" in told
+    assert "PCI id 1002:73bf/c1 decides" in told
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -32,8 +45,9 @@ def test_an_operators_claim_beats_a_built_in_one(load):
         CLEAN.replace("'", ""),
         f"---\n{CLEAN}    pci:\n    anchor: ~\n---\n",
         CLEAN.replace("{tier: large}", "{<<: &big {tier: large}}"),
+        CLEAN.replace("'951'", "!!str 951").replace("families:", "families: !!map"),
     ],
-    ids=["bom", "utf-16", "crlf", "upper-case", "unquoted-numbers", "empty-sections", "merge-key"],
+    ids=["bom", "utf-16", "crlf", "upper-case", "unquoted-numbers", "empty-sections", "merge-key", "plain-tags"],
 )
 def test_files_as_people_save_them(load, text):
     assert vars(load(text)) == vars(load(CLEAN))
@@ -61,6 +75,16 @@ FAULTS = {
     "families: {amd-a: {tier: small, names: AMD}}": "names no model",
     "families: [nvidia-h20]": "families: expected `key: value` lines",
     "families:\n\tnvidia-h20: large": "line 2: not valid YAML",
+    "families: {amd-a: {tier: small, pci: 73bf/c}}": "or 1002:73bf/c3 with a revision",
+    "unlisted: {amd-a: 73bf}": "unknown key 'unlisted'",
+    "# a\nfamilies: !<%ed%a0%80> {}": "line 2: a tag on or after this line is not UTF-8 text",
+    "%TAG ! %ed%a0%80\n--- {}": "line 1: a tag on or after",
+    "families: !<%ff> {}": "line 1: not valid YAML",
+    "families: !include more.yaml": "line 1: the tag '!include' is not supported",
+    "families: {amd-a: {tier: small, names: [X1, !X2 ]}}": "the tag '!X2' is not supported",
+    "families: !!python/object:dict {}": "python/object:dict' is not supported",
+    "families: {<<: [a]}": "`<<` takes one mapping",
+    "families: {}\n---\ntiers: {}": "line 2: a second document",
     "a: &a [*a]": "has no anchor",
     b"families: {}  # caf\xe9\n": "not UTF-8",
     BOMB: "past the limit of 200,000 values",

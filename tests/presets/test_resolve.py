@@ -29,10 +29,14 @@ def test_every_id_and_alias_resolves_to_its_own_family(presets):
         ("A100-SXM-80 GB", "nvidia-a100-80gb"),
         ("NVIDIA A100-SXM4-40GB MIG 3g.20gb", "nvidia-a100-40gb"),
         ("Tesla_V100S_PCIE_32GB", "nvidia-v100s"),
+        ("Tesla PG503-216", "nvidia-v100-32gb"),
+        ("GV100GL [Tesla PG500-216]", "nvidia-v100-32gb"),
         ("GeForce RTX4090D", "nvidia-rtx-4090"),
         ("GA102GL [RTX A6000]", "nvidia-rtx-a6000"),
         ("AMD Instinct MI300X VF", "amd-mi300x"),
         ("AMD Instinct MI250X / MI250", "amd-mi250"),
+        ("Advanced Micro Devices, Inc. [AMD/ATI] Aldebaran/MI200 [Instinct MI210] [1002:740f]", "amd-mi210"),
+        ("Intel Corporation Ponte Vecchio XT [Data Center GPU Max 1550] [8086:0bd5]", "intel-max-1550"),
         ("Ascend 910B4-1", "ascend-910b4"),
         ("Snt3P3", "ascend-310p3"),
         ("MetaX C500", "metax-mxc500"),
@@ -58,6 +62,16 @@ def test_listed_spellings(presets, name, family):
         (["NVIDIA A10-4Q"], "nvidia-a10-4q"),
         (["NVIDIA GeForce RTX 4090 Laptop GPU"], "nvidia-rtx-4090-laptop-gpu"),
         (["AMD Instinct MI100", "Arcturus GL-XL"], "amd-mi100"),
+        (
+            ["NVIDIA RTX Pro 6000 Blackwell DC-4-48Q", "NVIDIA RTX Pro 6000 Blackwell DC-4-48Q MIG 4g.48gb"],
+            "nvidia-rtx-pro-6000-blackwell-dc-4-48q",
+        ),
+        (["Radeon RX 6800", "Radeon RX6800", "Navi 21 [Radeon RX 6800/6800 XT / 6900 XT]"], "amd-rx-6800"),
+        (["AMD Radeon RX 580 Series", "Radeon RX 580"], "amd-rx-580-series"),
+        (["Intel(R) Arc(TM) B580 Graphics", "Arc B580", "Battlemage G21 [Arc B580]"], "intel-arc-b580-graphics"),
+        (["Arc Pro B70 Graphics", "Intel(R) Graphics [0xe223]"], "intel-arc-pro-b70-graphics"),
+        (["Intel(R) Data Center GPU Flex 170", "Intel Flex Series 170"], "intel-flex-170"),
+        (["R200", "R200-PF"], "kunlun-r200"),
         (["MetaX N260", "MXN260"], "metax-mxn260"),
         (["310Pvir01"], "ascend-310pvir01"),
         (["MLU"], "cambricon-mlu"),
@@ -85,6 +99,34 @@ def test_unlisted_hardware_has_one_id_for_all_its_spellings(presets, names, fami
 )
 def test_when_a_pci_id_decides(presets, vendor, name, pci_id, family):
     assert resolve(presets, vendor, name, pci_id).family == family
+
+
+@pytest.mark.parametrize(
+    ("pci_id", "revision", "family"),
+    [
+        ("1002:7449", None, "amd-pro-w7800-48gb"),
+        ("1002:7449", "00", "amd-pro-w7800-48gb"),
+        ("1002:73bf", "c1", "amd-rx-6800-xt"),
+        ("1002:73bf", "c3", "amd-rx-6800"),
+        ("1002:66a1", "06", "amd-pro-vii"),
+        ("1002:66a1", "01", "amd-mi60-mi50"),
+    ],
+)
+def test_a_radeon_has_one_family_whatever_names_it(presets, pci_id, revision, family):
+    names = [None, "AMD Radeon Graphics", "0x1002", "Navi 21 [Radeon RX 6800/6800 XT / 6900 XT]"]
+    assert {resolve(presets, "amd", name, pci_id, revision=revision).family for name in names} == {family}
+
+
+def test_a_shared_id_with_no_known_revision_goes_by_the_name_and_never_guesses(presets):
+    for revision in (None, "ee"):
+        assert resolve(presets, "amd", "Radeon RX 6900 XT", "1002:73bf", revision=revision).family == "amd-rx-6900-xt"
+        assert resolve(presets, "amd", None, "1002:73bf", revision=revision).family == "amd-unknown"
+    assert resolve(presets, "amd", "Radeon Pro VII", "1002:66a1").family == "amd-pro-vii"
+
+
+def test_a_product_has_the_same_id_by_name_as_by_pci_id(presets):
+    for (vendor, _), family in presets.pci_ids.items():
+        assert resolve(presets, vendor, family).family == family
 
 
 def test_a_guest_is_unlisted_even_under_the_cards_name(presets):

@@ -6,7 +6,7 @@ import presets as table
 from agent.cli.flags import Parser, add_output, add_presets, examples
 from agent.cli.names import as_selector, load_table, sizes_of
 from agent.cli.output import print_json
-from presets.table import read_pci_id
+from presets.table import read_pci_id, split_revision
 from probes.text import printable
 
 
@@ -24,7 +24,9 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument("names", metavar="NAME", nargs="+", help="a product name or a family id")
     parser.add_argument("--vendor", help="needed where the name does not tell")
-    parser.add_argument("--pci-id", metavar="ID", help="the card's PCI id, such as 10de:2330")
+    parser.add_argument(
+        "--pci-id", metavar="ID", help="the card's PCI id, such as 10de:2330, or 1002:73bf/c3 with its revision"
+    )
     add_output(parser)
     add_presets(parser)
     parser.runs(explain, Options)
@@ -32,8 +34,8 @@ def add_arguments(parser: Parser) -> None:
 
 def explain(options: Options) -> None:
     loaded = load_table(options.presets)
-    pci_id = read_pci_id(options.pci_id) if options.pci_id else None
-    meanings = [(name, table.explain(loaded, name, options.vendor, pci_id)) for name in options.names]
+    pci_id, revision = split_revision(read_pci_id(options.pci_id)) if options.pci_id else (None, None)
+    meanings = [(name, table.explain(loaded, name, options.vendor, pci_id, revision)) for name in options.names]
     if options.output == "json":
         print_json([_as_json(name, meaning) for name, meaning in meanings])
     else:

@@ -1,6 +1,8 @@
 pci_vendor: 1e36
 brands: [cloudblazer, gcu]
 hints: ['cloudblazer']
+rewrites:
+  - ['\((\d+gb|qsfp-dd)\)', '']  # pci.ids tells the variants of a card apart
 
 families:
   enflame-t10: {tier: fallback, pci: [0001, 0003]}
