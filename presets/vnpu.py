@@ -24,8 +24,8 @@ Amounts = dict[str, int]
 
 class Chip(NamedTuple):
     id: str
-    names: str
-    larger: str | None
+    names: str  # a pattern
+    larger: str | None  # the id of a chip with more memory that prints the same name
     totals: Amounts
     limits: tuple[str, ...]  # the totals that a combination must stay within
     templates: dict[str, Amounts]
@@ -55,6 +55,7 @@ class Chip(NamedTuple):
         return [layout for layout in fitting if all(self.used(layout, each) == self.totals[each] for each in full)]
 
     def _extend(self, layout: list[str], names: list[str]) -> Iterator[list[str]]:
+        """`layout`, and each combination that fits and adds some of `names` to it, once."""
         yield layout
         for index, name in enumerate(names):
             if not self.shortfalls([*layout, name]):
@@ -68,11 +69,15 @@ def can_split(presets: Presets, vendor: str, name: str | None) -> bool:
 
 def find_chip(presets: Presets, name: str, memory_mib: int | None = None) -> Chip | None:
     """The chip that `name` prints or stands for, or None if it has no templates."""
-    model, chips = presets.vendor(VENDOR).slug(name).removeprefix("ascend-"), _chips()
-    chip = next((chip for chip in chips.values() if re.fullmatch(chip.names, model)), None)
+    chip = chip_of_family(presets.vendor(VENDOR).slug(name))
     if chip and chip.larger and (memory_mib or 0) > chip.totals["memory_gib"] * 1024:
-        return chips[chip.larger]
+        return _chips()[chip.larger]
     return chip
+
+
+def chip_of_family(family: str) -> Chip | None:
+    model = family.removeprefix(f"{VENDOR}-")
+    return next((chip for chip in _chips().values() if re.fullmatch(chip.names, model)), None)
 
 
 def chip_named(presets: Presets, name: str, memory_mib: int | None = None) -> Chip:
@@ -83,13 +88,20 @@ def chip_named(presets: Presets, name: str, memory_mib: int | None = None) -> Ch
 
 @functools.cache
 def _chips() -> dict[str, Chip]:
-    def amounts(row: list[str]) -> Amounts:
-        return dict(zip(RESOURCES, map(int, row), strict=False))
-
     chips = {}
     for key, entry in read_yaml(f"{DATA}/vnpu.yaml").items():
-        totals, templates = amounts(entry["totals"]), {name: amounts(row) for name, row in entry["templates"].items()}
+        totals = _amounts(entry["totals"])
         chips[key] = Chip(
-            key, entry["names"], entry.get("larger"), totals, tuple(entry.get("limits", totals)), templates
+            id=key,
+            names=entry["names"],
+            larger=entry.get("larger"),
+            totals=totals,
+            limits=tuple(entry.get("limits", totals)),
+            templates={name: _amounts(row) for name, row in entry["templates"].items()},
         )
     return chips
+
+
+def _amounts(row: list[str]) -> Amounts:
+    """A row stops early where Huawei does not publish the rest."""
+    return dict(zip(RESOURCES, map(int, row), strict=False))
