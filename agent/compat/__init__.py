@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import combinations
 from typing import NamedTuple
 
-from agent.compat import amd, gfd, gpustack, moai
+from agent.compat import amd, ascend, gfd, gpustack, moai
 from agent.errors import UsageError
 from agent.inventory.model import Inventory
 
@@ -24,6 +24,7 @@ PROFILES = {
     "gfd-mixed": Profile(gfd.KEYS, gfd.labels_mixed),
     "gpustack": Profile(gpustack.KEYS, gpustack.labels),
     "amd": Profile(amd.KEYS, amd.labels),
+    "ascend": Profile(ascend.KEYS, ascend.labels),
 }
 ANY_KEY = "|".join(dict.fromkeys(profile.keys for profile in PROFILES.values()))
 

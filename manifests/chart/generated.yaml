@@ -8,6 +8,7 @@ compatKeys:
   gfd-mixed: nvidia[.]com/((gpu|mig-[0-9][a-z0-9.-]*)[.](product|count|memory|multiprocessors|slices[.](gi|ci)|engines[.](copy|decoder|encoder|jpeg|ofa))|gpu[.](family|clique|machine|mode|compute[.](major|minor))|mig[.](capable|strategy)|vgpu[.](present|host-driver-(version|branch))|cuda[.](driver|runtime)(-version)?[.](full|major|minor|revision|rev))
   gpustack: feature[.]gpustack[.]ai/acceleratable|acceleratable[.]feature[.]gpustack[.]ai/.+
   amd: (beta[.])?amd[.]com/gpu[.](device-id|product-name|vram|family|cu-count|simd-count)([.].+)?|amd[.]com/gpu[.](driver-version|driver-src-version|compute-memory-partition|compute-partitioning-supported|memory-partitioning-supported)
+  ascend: accelerator|accelerator-type|infer-card-type|servertype|node[.]kubernetes[.]io/npu[.]chip[.]name|mind-cluster/npu-chip-memory|huawei[.]com/driver[.]version
 tiers:
 - fallback
 - small
