@@ -1,13 +1,14 @@
 """The three readers: the installed amdsmi wheel on a stand-in library, amd-smi, and sysfs."""
 
 import json
+import os
 import re
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
-from tests.support.machine import PROJECT, compile_c, expect
+from tests.support.machine import PROJECT, compile_c, expect, replace_file, short
 
 CARD = "0000:20:00.0"
 
@@ -24,8 +25,8 @@ def install_amdsmi(machine, parts, major=26):
     )
 
 
-def static(addresses, device="74a1", mib=24574):
-    asic = {"market_name": "AMD Radeon Graphics", "device_id": f"0x{device}"}
+def static(addresses, device="74a1", mib=24574, name="AMD Radeon Graphics"):
+    asic = {"market_name": name, "device_id": f"0x{device}"}
     vram = {"size": {"value": mib, "unit": "MB"}}
     gpus = [{"gpu": n, "asic": asic, "bus": {"bdf": address}, "vram": vram} for n, address in enumerate(addresses)]
     return {"amd-smi static --json": json.dumps(gpus)}
@@ -84,3 +85,75 @@ def test_sysfs_stands_in_for_a_broken_tool(machine):
     machine.plug_amd(CARD, "740f", 65520)
     machine.tool("amd-smi", "echo 'ImportError: no library' >&2; exit 1")
     expect(machine.labels(), {"family": "amd-mi210", "memory-mib": "65520", "state": "ready"})
+
+
+@pytest.mark.parametrize("script", ["exec sleep 60", "kill -SEGV $$", "echo '{\"gpu_data\": 5}'"])
+def test_a_tool_that_hangs_crashes_or_babbles_costs_only_the_name(machine, script):
+    files = {"current_compute_partition": "DPX", "serial_number": "S123", "vbios_version": "113-M3000100-102"}
+    machine.plug_amd(CARD, "74a1", **files, **{"ras/umc_err_count": "ue: 1\nce: 0"})
+    machine.tool("amd-smi", script)
+    found = machine.json("discover", "--probe-timeout=4")
+    (device,) = found["devices"]
+    assert found["state"] == "ready"
+    expect(device, {"name": None, "family": "amd-mi300x", "memory_mib": 196592, "partitions": {"dpx": 2}})
+    expect(device, {"serial": "S123", "firmware": "113-M3000100-102", "faults": ["uncorrectable-errors"]})
+
+
+def test_while_the_tool_is_broken_the_name_stays_and_the_rest_is_fresh(machine, cluster, node):
+    def labels_after_a_pass(driver, mib):
+        machine.plug_amd(CARD, "74a1", mib, product_name="AMD Instinct MI300X OAM")
+        replace_file(machine.sysfs / "module/amdgpu/version", driver)
+        machine.run("run", "--once", "--node-name", node, "--kubeconfig", cluster.agent)
+        return short(cluster.labels(node))
+
+    machine.answer(static([CARD]))
+    expect(labels_after_a_pass("6.10.5", 196592), {"product": "AMD-Radeon-Graphics", "vendor.amd.driver": "6.10.5"})
+    machine.tool("amd-smi", "exit 1")
+    wanted = {"product": "AMD-Radeon-Graphics", "vendor.amd.driver": "6.16.6", "memory-mib": "196288", "state": "ready"}
+    expect(labels_after_a_pass("6.16.6", 196288), wanted)
+
+
+def test_the_kernels_own_driver_has_the_kernels_version(machine):
+    machine.plug_amd(CARD, "74a1")
+    replace_file(machine.sysfs / "module/amdgpu/initstate", "live")
+    assert machine.json("discover")["devices"][0]["driver"] == os.uname().release
+
+
+def test_a_card_that_the_tool_leaves_out_still_counts(machine):
+    machine.plug_amd(CARD, "74a1")
+    machine.plug_amd("0000:30:00.0", "74a1")
+    machine.answer(static([CARD]))
+    expect(machine.labels(), {"state": "ready", "count": "2", "product": "AMD-Radeon-Graphics"})
+
+
+def test_a_card_that_amdgpu_has_not_started_is_not_in_the_driver(machine):
+    machine.plug_amd(CARD, "74a1")
+    machine.plug("0000:30:00.0", "1002:74a1", driver="amdgpu")
+    expect(machine.labels(), {"state": "degraded", "count": "1", "family": "amd-mi300x"})
+
+
+@pytest.mark.parametrize(
+    ("on_board", "family"),
+    [("AMD INSTINCT MI250X (MCM) OAM", "amd-mi250x"), ("AMD INSTINCT MI250 (MCM) OAM", "amd-mi250")],
+)
+def test_rocm_does_not_change_the_family_of_the_id_that_two_cards_share(machine, on_board, family):
+    machine.plug_amd(CARD, "740c", 65520, product_name=on_board)
+    without_rocm = machine.labels()["family"]
+    machine.answer(static([CARD], "740c", name="AMD Instinct MI250X / MI250"))
+    assert without_rocm == machine.labels()["family"] == family
+
+
+@pytest.mark.parametrize(
+    ("carve_out", "shared", "label"), [(512, 64000, None), (32768, 47000, None), (98304, 15800, "98304")]
+)
+def test_strix_halo_has_a_size_only_where_the_carve_out_is_what_jobs_use(machine, carve_out, shared, label):
+    machine.plug(CARD, "1002:1586", "038000", "amdgpu", mem_info_vram_total=carve_out << 20)
+    replace_file(machine.bus / CARD / "mem_info_gtt_total", str(shared << 20))
+    expect(machine.labels(), {"family": "amd-strix-halo", "state": "ready", "memory-mib": label})
+
+
+def test_cards_that_gim_hands_to_guests_are_reported_apart(machine):
+    machine.plug(CARD, "1002:75a3", driver="gim")
+    machine.plug("0000:20:02.0", "1002:75b3", driver="vfio-pci", parent=CARD)
+    found = machine.json("discover")
+    assert (found["state"], found["devices"], [card["pci"] for card in found["passthrough"]]) == ("ready", [], [CARD])

@@ -1,0 +1,91 @@
+"""amdgpu's error counters, bad pages and xGMI links, in a sysfs tree made of files."""
+
+import math
+
+import pytest
+
+from probes import Device
+from probes.live_host import LiveHost
+from probes.machine import Machine
+from probes.vendors.amd_health import with_health
+from tests.support.machine import replace_file
+
+CLEAN = "ue: 0\nce: 0"
+RESETTING = "Query currently inaccessible"
+
+
+def pages(flags):
+    return "\n".join(f"0x{0x1000 + number:08x} : 0x00001000 : {flag}" for number, flag in enumerate(flags))
+
+
+def judge(machine, *cards):
+    """Each card is its files."""
+    devices = []
+    for number, files in enumerate(cards):
+        address = f"0000:{0x20 + number:02x}:00.0"
+        machine.plug_amd(address, "74a1", **files)
+        devices.append(Device("amd", pci=address, pci_id="1002:74a1"))
+    return with_health(LiveHost(Machine(str(machine.sysfs)), math.inf), devices)
+
+
+@pytest.mark.parametrize(
+    ("ras", "verdict"),
+    [
+        ({}, ("unknown",)),
+        ({"features": "feature mask: 0x0", "gpu_vram_bad_pages": ""}, ("unknown",)),
+        ({"umc_err_count": CLEAN, "gpu_vram_bad_pages": ""}, ("ok",)),
+        ({"umc_err_count": "ue: 0\nce: 412\nde: 3"}, ("ok",)),
+        ({"umc_err_count": CLEAN, "gfx_err_count": "ue: 2\nce: 0"}, ("warning", "uncorrectable-errors")),
+        ({"aca_xgmi_wafl": "ue: 1\nce: 0\nde: 0"}, ("warning", "uncorrectable-errors")),
+        ({"gpu_vram_bad_pages": pages("RRR")}, ("ok",)),
+        ({"gpu_vram_bad_pages": pages("RP")}, ("warning", "memory-repair-pending")),
+        ({"gpu_vram_bad_pages": pages("RF")}, ("failed", "memory-failed")),
+        ({"gpu_vram_bad_pages": pages("FF")}, ("ok",)),  # how older drivers show pages that they have retired
+    ],
+)
+def test_ras(machine, ras, verdict):
+    (card,) = judge(machine, {f"ras/{name}": text for name, text in ras.items()})
+    assert (card.health, *card.faults) == verdict
+    assert card.unread == ()
+
+
+@pytest.mark.parametrize(("limit", "faults"), [(3, ("memory-failed",)), (4, ()), (-1, ()), (0, ())])
+def test_a_card_that_has_no_pages_left_to_retire(machine, limit, faults):
+    replace_file(machine.sysfs / "module/amdgpu/parameters/bad_page_threshold", f"{limit}\n")
+    (card,) = judge(machine, {"ras/gpu_vram_bad_pages": pages("RRR")})
+    assert card.faults == faults
+
+
+def test_counters_that_do_not_answer_keep_their_last_value(machine):
+    silent, half = judge(
+        machine, {"ras/umc_err_count": RESETTING}, {"ras/umc_err_count": RESETTING, "ras/gfx_err_count": CLEAN}
+    )
+    assert (silent.health, set(silent.unread)) == ("unknown", {"health", "uncorrectable-errors"})
+    assert (half.health, half.unread) == ("ok", ("uncorrectable-errors",))
+
+
+def mesh(size, down=()):
+    """Each card has one link to each of the others."""
+    return [
+        {
+            "xgmi_num_links": " ".join(
+                "00" if one == other or {one, other} == set(down) else "01" for other in range(size)
+            )
+        }
+        for one in range(size)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cards", "short"),
+    [(mesh(8), []), (mesh(8, down=(2, 5)), [2, 5]), ([{"xgmi_num_links": "00 00 00"}] * 3, []), ([{}] * 4, [])],
+    ids=["whole", "one-link-down", "no-links-at-all", "no-hive"],
+)
+def test_xgmi_links(machine, cards, short):
+    faults = {number: card.faults for number, card in enumerate(judge(machine, *cards)) if card.faults}
+    assert faults == dict.fromkeys(short, ("links-down",))
+
+
+def test_a_link_count_that_cannot_be_read_is_no_fault(machine):
+    *_, last = judge(machine, *mesh(4)[:3], {"xgmi_num_links": ""})
+    assert (last.faults, last.unread) == ((), ("links-down",))

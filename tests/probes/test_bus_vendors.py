@@ -1,0 +1,154 @@
+"""The vendors that PCI ids identify, and the error counters of AWS's Neuron driver."""
+
+import math
+
+import pytest
+
+from presets import resolve
+from probes import Cause, child
+from probes.bus import read_bus
+from probes.bus_models import MAKERS
+from probes.catalog import BUILT_IN, wanted_by
+from probes.finding import Finding
+from probes.live_host import LiveHost
+from probes.machine import Machine
+from tests.support.machine import expect, replace_file
+
+FIRST, SECOND = "0000:10:00.0", "0000:11:00.0"
+
+
+def findings(machine):
+    bus = read_bus(str(machine.sysfs), wanted_by(BUILT_IN))
+    return [finding for probe in BUILT_IN if (finding := Finding.on_bus(probe, bus)).functions]
+
+
+def probe(machine):
+    (finding,) = findings(machine)
+    host = LiveHost(Machine(str(machine.sysfs)), math.inf)
+    return finding.answered(child.read(finding.probe.module, host, finding.cards))
+
+
+@pytest.mark.parametrize("vendor", MAKERS)
+def test_a_model_has_one_family_by_its_name_and_by_its_id(presets, vendor):
+    """Otherwise the family would change when the driver loads."""
+    maker = MAKERS[vendor]
+    for device, model in maker.models.items():
+        pci_id = f"{maker.pci_vendor}:{device}"
+        for named in (model.by_subsystem or {"": model}).values():
+            family = resolve(presets, vendor, named.name, pci_id).family
+            assert family in presets.families
+            assert model.by_subsystem or resolve(presets, vendor, None, pci_id).family == family
+    in_presets = {pci_id for owner, pci_id in presets.pci_ids if owner == vendor}
+    assert in_presets <= {f"{maker.pci_vendor}:{device}" for device in maker.models}
+
+
+@pytest.mark.parametrize(
+    ("pci_id", "pci_class", "driver", "family", "memory"),
+    [
+        ("1d0f:7264", "088000", "neuron-driver", "aws-inferentia2", "32768"),
+        ("1ae0:006f", "ff0000", "vfio-pci", "google-tpu-v6e", "32768"),
+        ("1e36:c035", "120000", "enflame", "enflame-s60", None),
+        ("17cb:a100", "ff0000", "qaic", "qualcomm-cloud-ai-100", None),
+        ("1eff:1220", "120000", "rebellions", "rebellions-ca22", None),
+        ("1ed2:0001", "120000", "furiosa_rngd", "furiosa-rngd", None),
+    ],
+)
+def test_cards_that_are_bound_to_a_driver_have_answered(machine, pci_id, pci_class, driver, family, memory):
+    for address in (FIRST, SECOND):
+        machine.plug(address, pci_id, pci_class, driver)
+    found = machine.json("discover")
+    assert [device["health"] for device in found["devices"]] == ["unknown"] * 2
+    wanted = {"state": "ready", "count": "2", "family": family, "tier": "fallback", "memory-mib": memory}
+    expect(found["labels"], {f"accelscout.io/{key}": value for key, value in wanted.items()})
+
+
+@pytest.mark.parametrize(
+    ("pci_id", "pci_class"),
+    [
+        ("1d0f:ec20", "020000"),  # network
+        ("1d0f:efa1", "020000"),
+        ("1d0f:8061", "010802"),  # storage
+        ("1d0f:1111", "030000"),  # the virtual VGA
+        ("1ae0:0042", "020000"),
+        ("1ae0:001f", "010802"),
+        ("17cb:1103", "028000"),  # Wi-Fi
+        ("1d0f:7999", "088000"),  # the rest are ids that no source lists
+        ("1ae0:0099", "ff0000"),
+        ("1e36:ffff", "120000"),
+        ("1eff:9990", "120000"),
+        ("1ed2:0fff", "120000"),
+    ],
+)
+def test_other_ids_of_these_vendors_are_not_counted(machine, pci_id, pci_class):
+    machine.plug(FIRST, pci_id, pci_class, "some-driver")
+    assert findings(machine) == []
+
+
+def test_with_no_driver_the_bus_still_gives_the_family(machine):
+    machine.plug(FIRST, "1d0f:7364", "088000")
+    assert probe(machine).error.cause == Cause.NO_DRIVER
+    expect(machine.labels(code=1), {"state": "unverified", "count": "1", "family": "aws-trainium2"})
+
+
+def test_a_card_that_the_driver_has_not_taken_degrades_the_node(machine):
+    machine.plug(FIRST, "1d0f:7164", "088000", "neuron-driver")
+    machine.plug(SECOND, "1d0f:7164", "088000")
+    expect(machine.labels(), {"state": "degraded", "count": "1", "family": "aws-trainium"})
+
+
+def test_only_a_tpu_on_vfio_is_not_passed_through(machine):
+    machine.plug(FIRST, "1ae0:0063", "ff0000", "vfio-pci")
+    machine.plug(SECOND, "1ed2:0001", "120000", "vfio-pci")
+    counts = {finding.vendor: (len(finding.cards), len(finding.passthrough)) for finding in findings(machine)}
+    assert counts == {"google": (1, 0), "furiosa": (0, 1)}
+
+
+@pytest.mark.parametrize(("subsystem", "name"), [("0x004e", "TPU v2"), ("0x004f", "TPU v3"), ("0x0000", None)])
+def test_two_tpus_share_an_id(machine, subsystem, name):
+    machine.plug(FIRST, "1ae0:0027", "ff0000", "accel", subsystem_device=subsystem)
+    assert [device.name for device in probe(machine).reading.devices] == [name]
+
+
+def test_the_drivers_version(machine):
+    machine.plug(FIRST, "1ed2:0001", "120000", "furiosa_rngd")
+    replace_file(machine.sysfs / "bus/pci/drivers/furiosa_rngd/module/version", "2025.3.1\n")
+    assert [device.driver for device in probe(machine).reading.devices] == ["2025.3.1"]
+
+
+def neuron(machine, *counters):
+    """A Trainium for each set of counters."""
+    replace_file(machine.sysfs / "module/neuron/version", "2.24.7.0\n")
+    for number, counts in enumerate(counters):
+        machine.plug(f"0000:{0x10 + number:02x}:00.0", "1d0f:7164", "088000", "neuron-driver")
+        folder = machine.sysfs / f"class/neuron_device/neuron{number}"
+        replace_file(folder / "info/serial_number", f"{number + 1:016x}\n")
+        for name, count in counts.items():
+            replace_file(folder / "stats/hardware" / name, f"{count}\n")
+    return probe(machine).reading.devices
+
+
+@pytest.mark.parametrize(
+    ("counts", "verdict"),
+    [
+        ({}, ("unknown",)),
+        ({"mem_ecc_uncorrected": 0, "sram_ecc_uncorrected": 0}, ("ok",)),
+        ({"mem_ecc_uncorrected": 2, "sram_ecc_uncorrected": 0}, ("warning", "uncorrectable-errors")),
+        ({"mem_ecc_uncorrected": 0, "sram_ecc_uncorrected": 1}, ("warning", "uncorrectable-errors")),
+        ({"mem_ecc_uncorrected": 0, "mem_ecc_repairable_uncorrected": 1}, ("warning", "memory-repair-pending")),
+    ],
+)
+def test_neurons_error_counters(machine, counts, verdict):
+    sound, other = neuron(machine, {"mem_ecc_uncorrected": 0}, counts)
+    assert (sound.health, (other.health, *other.faults)) == ("ok", verdict)
+    assert (other.slot, other.serial, other.driver) == ("neuron1", "0000000000000002", "2.24.7.0")
+
+
+def test_neuron_devices_get_an_address_only_where_it_is_certain(machine):
+    assert [device.pci for device in neuron(machine, {})] == [FIRST]
+    assert [device.pci for device in neuron(machine, {}, {})] == [None, None]
+    expect(machine.labels(), {"state": "ready", "count": "2", "family": "aws-trainium"})
+
+
+def test_a_neuron_counter_that_cannot_be_read_keeps_the_last_health(machine):
+    (device,) = neuron(machine, {"mem_ecc_uncorrected": ""})
+    assert (device.health, "health" in device.unread) == ("unknown", True)
