@@ -7,6 +7,8 @@ from presets.yaml_file import PresetsError, as_mapping, as_text, as_texts, read_
 
 # A Node's label picks a layout, so its name must be a label's value. YAML keys are read in lower case.
 _LAYOUT_NAME = r"[a-z0-9]([a-z0-9_.-]{0,61}[a-z0-9])?"
+# One term of a line that `vnpu layouts` prints, such as `vir04 + 2 x vir01`.
+_TERM = r"(?:([0-9]{1,9}) ?x ?)?([^\s,+]+)"
 
 
 class Layout(NamedTuple):
@@ -80,15 +82,18 @@ def _slot(key: str) -> str:
 
 def _templates(entry: Any) -> list[str]:
     """From a list of names, or a mapping from name to how many."""
-    if entry is None:
-        raise PresetsError("has no value; write [] for a whole chip")
-    names: list[str] = []
     if isinstance(entry, dict):
-        for name, count in entry.items():
-            if not re.fullmatch(r"[0-9]{1,2}", as_text(count)):
-                raise PresetsError(f"{name[:60]}: {count[:20]!r} is not a count from 0 to 99")
-            names += [name] * int(count)
-    else:
-        for text in as_texts(entry):
-            names += re.findall(r"[^\s,+]+", text.lower())  # `vnpu layouts` prints `vir04 + vir02`
+        return [each for name, count in entry.items() for each in _repeated(name, as_text(count))]
+    names: list[str] = []
+    for text in as_texts(entry):
+        for count, name in re.findall(_TERM, text.lower()):
+            names += _repeated(name, count or "1")
+    if not names and entry != []:  # an unfinished list must not destroy a chip's vNPUs
+        raise PresetsError("has no value; write [] for a whole chip")
     return names
+
+
+def _repeated(name: str, count: str) -> list[str]:
+    if not re.fullmatch(r"[0-9]{1,2}", count):
+        raise PresetsError(f"{name[:60]}: {count[:20]!r} is not a count from 0 to 99")
+    return [name] * int(count)

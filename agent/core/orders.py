@@ -8,7 +8,7 @@ from presets import Presets
 from probes.catalog import Probe
 
 if TYPE_CHECKING:
-    from agent.vnpu.pool import Layouts
+    from presets.vnpu_layout import Layouts
 
 
 class Orders(NamedTuple):

@@ -7,7 +7,10 @@ from agent.core.orders import Orders
 from agent.core.pace import Pace
 from agent.inventory.model import LayoutStatus
 from agent.inventory.stored import stored_layout
-from agent.vnpu.pool import VENDOR, Layouts, LayoutState, Verdict, judge
+from agent.vnpu.chips import RESTART_PLUGIN
+from agent.vnpu.pool import LayoutState, Verdict, judge
+from presets.vnpu import VENDOR
+from presets.vnpu_layout import Layouts
 from probes.child import Changes
 from probes.finding import Finding
 
@@ -25,48 +28,65 @@ class Pool:
         self._pace = Pace(chance)
         self._name: str | None = None
         self._believed: Finding | None = None
+        self._applying: str | None = None  # the layout whose changes are under way
         self._failure: str | None = None  # why the last change failed
+        self._chips_changed = False  # since the status was given
         self.status: LayoutStatus | None = None
 
     def recover(self, annotation: str | None) -> None:
+        """A restart changes no status: it stands until a reading says otherwise."""
         stored = stored_layout(annotation)
         if stored and stored.state in list(LayoutState):
             self.status = stored
+            self._name = stored.name
+            if stored.state == LayoutState.FAILED and self._orders.may_split:
+                self._failure = stored.reason
 
     def see_label(self, name: str | None) -> bool:
         """Returns whether it names another layout, so that the chips are worth a fresh look."""
-        is_new = name != self._name
-        if is_new:
-            self._name = name
-            self._failure = None
-            self._pace.reset()
-        if not name or (self.status and self.status.name != name):
-            self.status = None
-        if name and not self.status:
+        if name == self._name:
+            return False
+        self._name = name
+        self._failure = None
+        self._pace.reset()
+        self.status = None
+        if name:
             self._report(name, self._judge(name))
-        return is_new and bool(name)
+        return bool(name)
 
     def hear(self, finding: Finding, believed: bool, now: float, label_is_current: bool) -> Changes:
         """Takes a fresh answer, and returns the changes to make."""
-        if finding.change_error:
-            self._failure = str(finding.change_error)
-            self._emit(Log("warning", f"the vNPU layout could not be applied: {self._failure}"))
-        if believed:
-            self._believed = finding._replace(change_error=None)
-        if not self._name or not believed:
+        if believed or finding.reading or finding.change_error:  # else it is only late
+            self._note_outcome(finding)
+        if not believed:
+            return ()
+        self._believed = finding
+        if not self._name:
             return ()
         verdict = self._judge(self._name)
         self._report(self._name, verdict)
         if now < self._pace.not_before:
             return ()
-        if verdict.state == LayoutState.APPLIED:
+        if verdict.leaves_nothing_to_try:
             self._pace.reset()
         if not verdict.changes or not self._may_act(label_is_current):
             return ()
-        # Every try counts until the layout has stood for a while: something may be undoing it.
+        # Every try counts until its result has stood for a while: something may be undoing it.
         self._pace.failed(now, FIRST_WAIT, LONGEST_WAIT)
-        self._emit(Log("info", f"changing vNPUs to match the layout {self._name}: {verdict.reason}"))
+        self._applying = self._name
+        self._emit(Log("info", f"changing vNPUs to match the layout {self._name}. {RESTART_PLUGIN}"))
         return verdict.changes
+
+    def _note_outcome(self, finding: Finding) -> None:
+        """The first answer after a change tells how it went."""
+        if finding.change_error:
+            self._emit(Log("warning", f"the vNPU layout could not be applied: {finding.change_error}"))
+        if not self._applying:
+            return
+        if self._applying == self._name:
+            self._failure = str(finding.change_error) if finding.change_error else None
+        self._applying = None
+        self._chips_changed = True
 
     def _may_act(self, label_is_current: bool) -> bool:
         has_had_its_try = self._orders.once and self._pace.failures > 0
@@ -78,11 +98,14 @@ class Pool:
         return judge(self._orders.presets, self._layouts, name, self._believed)
 
     def _report(self, name: str, verdict: Verdict) -> None:
-        if verdict.unread and self.status:
-            return
-        if verdict.state == LayoutState.APPLIED:
+        if verdict.leaves_nothing_to_try:
             self._failure = None
-        if self._failure and verdict.state == LayoutState.DIFFERS:
+        if self._failure:
             self.status = LayoutStatus(name, LayoutState.FAILED.value, self._failure)
-        else:
+        elif not (verdict.unread and self._status_still_holds()):
             self.status = LayoutStatus(name, verdict.state.value, verdict.reason)
+        self._chips_changed = False
+
+    def _status_still_holds(self) -> bool:
+        """Whether it says more than a query that has failed."""
+        return self.status is not None and self.status.state != LayoutState.UNKNOWN and not self._chips_changed

@@ -9,6 +9,7 @@ from probes import Device, Reading
 from probes.child import Changes
 
 MOST_CHIPS_NAMED = 4
+RESTART_PLUGIN = "Huawei's device plugin sees created or destroyed vNPUs only after it is restarted."
 
 
 def plan_reading(presets: Presets, layout: Layout, reading: Reading) -> list[ChipPlan]:

@@ -5,15 +5,12 @@ from typing import NamedTuple
 
 from agent.vnpu.chips import changes_of, plan_reading, what_differs, why_blocked
 from presets import Presets, PresetsError
-from presets.vnpu import VENDOR
-from presets.vnpu_layout import Layouts, read_layouts
+from presets.vnpu_layout import Layouts
 from presets.vnpu_plan import UNLISTED
 from presets.yaml_file import choices
 from probes.child import Changes
 from probes.finding import Finding
 from probes.text import printable
-
-__all__ = ["VENDOR", "LayoutState", "Layouts", "Verdict", "judge", "read_layouts"]
 
 MAX_REASON = 300
 
@@ -32,12 +29,14 @@ class Verdict(NamedTuple):
     changes: Changes = ()  # safe to make in any state: a blocked card does not hold up the others
     unread: bool = False  # a query failed, so this is no evidence against an earlier verdict on the same layout
 
+    @property
+    def leaves_nothing_to_try(self) -> bool:
+        return not self.changes and not self.unread
+
 
 def judge(presets: Presets, layouts: Layouts, name: str, finding: Finding) -> Verdict:
     """`name` is the value of the Node's label, and `finding` is the Ascend probe's, as it answered."""
     verdict = _compare(presets, layouts, name.lower(), finding)
-    if finding.change_error and verdict.state != LayoutState.APPLIED:
-        verdict = Verdict(LayoutState.FAILED, str(finding.change_error), verdict.changes)
     return verdict._replace(reason=verdict.reason and printable(verdict.reason, MAX_REASON))
 
 
@@ -55,8 +54,8 @@ def _compare(presets: Presets, layouts: Layouts, name: str, finding: Finding) ->
     changes = changes_of(plans)
     if reason := why_blocked([each for each in plans if each.blocked != UNLISTED]):
         return Verdict(LayoutState.BLOCKED, reason, changes)
-    if reason := why_blocked(plans):
-        return Verdict(LayoutState.UNKNOWN, reason, changes, unread=True)
     if changes:
         return Verdict(LayoutState.DIFFERS, what_differs(plans), changes)
+    if reason := why_blocked(plans):
+        return Verdict(LayoutState.UNKNOWN, reason, unread=True)
     return Verdict(LayoutState.APPLIED)

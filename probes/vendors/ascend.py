@@ -36,6 +36,7 @@ def read(host: Host, cards: Sequence[PciFunction]) -> Reading:
     chips = _name_a3_chips(host, chips)
     vnpu_answers, boards = _ask_optional(host.impatient(), chips)
     chips = [_with_vnpus(chip, vnpu_answers.get(Slot.of(chip))) for chip in chips]
+    chips = _with_shared_refusal(chips)
     chips = [_with_board(chip, boards.get(Slot.of(chip).npu)) for chip in chips]
     return Reading(devices=tuple(chips), lost=_count_unlisted(chips, boards))
 
@@ -114,6 +115,17 @@ def _with_vnpus(chip: Device, answer: Answer | None) -> Device:
         if refuses_vnpus(str(answer)):
             return _unread(chip, "partitions")._replace(refuses_split=True)
         return _unread(chip, *VNPU_FACTS)
+
+
+def _with_shared_refusal(chips: list[Device]) -> list[Device]:
+    """The tool refuses vNPUs for the machine's sake, so a refusal holds for the chips that gave no answer too."""
+    if not any(chip.refuses_split for chip in chips):
+        return chips
+    return [_refusing(chip) if "refuses_split" in chip.unread else chip for chip in chips]
+
+
+def _refusing(chip: Device) -> Device:
+    return chip._replace(refuses_split=True, unread=tuple(field for field in chip.unread if field != "refuses_split"))
 
 
 def _board(answer: Answer, npu: str) -> Board | None:

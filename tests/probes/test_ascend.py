@@ -116,6 +116,11 @@ def test_vnpu_capable_goes_only_when_the_machine_cannot_split(machine, runs_in, 
     expect(machine.labels(), {"state": "ready", "vnpu-capable": capable})
 
 
+def test_a_lost_chip_does_not_make_a_vm_capable(machine):
+    Ascend(machine, B4, B4, runs_in="vm").set("8/0", health="UNKNOWN")
+    expect(machine.labels(), {"state": "degraded", "usable": "1", "vnpu-capable": None})
+
+
 def test_a_process_changes_nothing_on_the_node(machine):
     chips = Ascend(machine, DUO)
     idle = machine.json("discover")

@@ -9,7 +9,7 @@ from agent.cli.program import note
 from agent.cli.scan_options import MachineOptions, add_machine
 from agent.errors import Failure
 from agent.survey import Settings, replay, survey
-from agent.vnpu.chips import changes_of, plan_reading, what_differs, why_blocked
+from agent.vnpu.chips import RESTART_PLUGIN, changes_of, plan_reading, what_differs, why_blocked
 from presets import Presets, load_presets
 from presets.vnpu import RESOURCES, VENDOR, chip_named
 from presets.vnpu_layout import read_layout
@@ -149,7 +149,7 @@ def apply(options: ApplyOptions) -> None:
     _print_plans(plans)
     if changes := changes_of(plans):
         finding = _change_chips(machine, finding, changes)
-        note("Huawei's device plugin sees created or destroyed vNPUs only after it is restarted.")
+        note(RESTART_PLUGIN)
         if finding.change_error:
             raise Failure(f"{finding.change_error} (it is safe to run this again)")
         with within(options.file):
