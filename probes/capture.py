@@ -10,28 +10,25 @@ from typing import Any
 
 from probes import child
 from probes.bus import PciFunction
-from probes.catalog import BUILT_IN
-from probes.device import reading_to_json
+from probes.catalog import BUILT_IN, Probe
+from probes.device import MAX_DEVICES, Device, reading_to_json
 from probes.errors import DAMAGED_DATA, CaptureError, Cause, ProbeError
 from probes.finding import Finding
 from probes.host import Host, Output, Tool, command_line
 from probes.live_host import MAX_TOOL_OUTPUT
-from probes.plugins import VENDOR_KEY, plugin_from_json
-from probes.scrub import scrub
+from probes.plugins import may_be_a_plugin, plugin_from_json, with_built_in
+from probes.scrub import REDACTED, scrub, scrub_data
 from probes.text import pci_address, printable
 
 FORMAT = 1
 MAX_CAPTURE = 64 << 20
 MAX_VALUES = 1_000_000  # 64 MiB of empty lists would take gigabytes once parsed
+MAX_PLUGINS = 100
 _BUILT_IN = {probe.vendor: probe for probe in BUILT_IN}
 
 
 def save_capture(path: str, findings: Sequence[Finding]) -> None:
-    bus = sorted({function for finding in findings for function in finding.functions})
-    probes = {finding.vendor: entry for finding in findings if (entry := _entry(finding))}
-    document = {"accelscout_capture": FORMAT, "bus": [each._asdict() for each in bus], "probes": probes}
-    text = json.dumps(document, indent=1) + "\n"
-    _check_size(path, text.encode())
+    text = capture_text(findings)
     try:
         with open(path, "w", encoding="utf-8") as file:
             file.write(text)
@@ -39,38 +36,68 @@ def save_capture(path: str, findings: Sequence[Finding]) -> None:
         raise CaptureError(f"cannot write {path}: {error.strerror}") from error
 
 
+def capture_text(findings: Sequence[Finding]) -> str:
+    """The capture of findings that were made with `record`. Raises CaptureError if it could not be read again."""
+    bus = sorted({function for finding in findings for function in finding.functions})
+    probes = {finding.vendor: entry for finding in findings if (entry := _entry(finding))}
+    document = {"accelscout_capture": FORMAT, "bus": [each._asdict() for each in bus], "probes": probes}
+    text = json.dumps(document, indent=1) + "\n"
+    _check_size("this machine's capture", text.encode())
+    return text
+
+
 def replay_capture(path: str) -> list[Finding]:
     """Raises CaptureError."""
     document = _load(path)
     try:
-        bus, entries = [_function(**fields) for fields in document["bus"]], dict(document["probes"])
-        others = [name for name in entries if name not in _BUILT_IN and re.fullmatch(VENDOR_KEY, name)]
-        probes = [*BUILT_IN, *(plugin_from_json(name, name, entries[name]["plugin"]) for name in others[:100])]
-        findings = [_replay(Finding.on_bus(probe, bus), entries.get(probe.vendor)) for probe in probes]
+        bus = [_function(**fields) for fields in document["bus"]]
+        entries = dict(document["probes"])
+        asked = [Finding.on_bus(probe, bus) for probe in with_built_in(_plugins(entries))]
+        cards = sum(len(finding.cards) for finding in asked)
+        if cards > MAX_DEVICES:
+            raise CaptureError(f"{path} has {cards:,} cards, past the limit of {MAX_DEVICES:,} devices a node")
+        findings = [_replay(finding, entries.get(finding.vendor)) for finding in asked]
     except DAMAGED_DATA as error:
         raise CaptureError(f"{path} is a damaged capture: {type(error).__name__}: {str(error)[:100]}") from error
     return sorted(findings, key=lambda finding: finding.vendor)
 
 
+def _plugins(entries: dict[str, Any]) -> list[Probe]:
+    """Their cards only. The vendor key stands in for the module, which is never imported."""
+    keys = [key for key in entries if may_be_a_plugin(key)]
+    plugins = [key for key in keys if key not in _BUILT_IN or "plugin" in entries[key]]
+    return [plugin_from_json(key, key, entries[key]["plugin"]) for key in plugins[:MAX_PLUGINS]]
+
+
+def _is_built_in(probe: Probe) -> bool:
+    return probe.vendor in _BUILT_IN and probe.module == _BUILT_IN[probe.vendor].module
+
+
 def _entry(finding: Finding) -> dict[str, Any] | None:
     """What a built-in probe read. A plugin's code is not run on replay, and a killed child left no record."""
-    if finding.vendor in _BUILT_IN and finding.record is not None:
+    probe = finding.probe
+    entry: dict[str, Any]
+    if _is_built_in(probe) and finding.record is not None:
         commands = {line: _saved_output(result) for line, result in finding.record["commands"].items()}
-        return {kind: part for kind, part in (finding.record | {"commands": commands}).items() if part}
-    if finding.reading:
-        entry: dict[str, Any] = {"reading": reading_to_json(finding.reading)}
-    elif finding.error and (finding.cards or finding.probe.broken):
+        entry = {kind: part for kind, part in (finding.record | {"commands": commands}).items() if part}
+    elif finding.reading:
+        entry = {"reading": reading_to_json(finding.reading)}
+    elif finding.error and (finding.cards or probe.broken):
         entry = {"error": finding.error.to_json()}
     else:
         return None
-    if finding.vendor not in _BUILT_IN:
-        entry["plugin"] = dict(entry) if finding.probe.broken else {"pci": [m._asdict() for m in finding.probe.pci]}
-    return entry
+    if probe.broken:
+        entry["plugin"] = dict(entry)
+    elif not _is_built_in(probe):
+        entry["plugin"] = {"pci": [match._asdict() for match in probe.pci]}
+    devices = finding.reading.devices if finding.reading else ()
+    return dict(scrub_data(entry, serials={device.serial for device in devices if device.serial}))
 
 
 def _saved_output(result: dict[str, Any]) -> dict[str, Any]:
     """As lists of lines, so that people can read a capture before they share it."""
-    return result | {stream: scrub(result[stream]).split("\n") for stream in ("stdout", "stderr") if stream in result}
+    streams = [stream for stream in ("stdout", "stderr") if stream in result]
+    return result | {stream: scrub(result[stream]).split("\n") for stream in streams}
 
 
 def _load(path: str) -> dict[str, Any]:
@@ -108,9 +135,23 @@ def _replay(finding: Finding, entry: dict[str, Any] | None) -> Finding:
     if finding.error or (entry is None and not finding.cards):
         return finding
     entry = dict(entry or {})
-    if "reading" in entry or "error" in entry or finding.vendor not in _BUILT_IN:
-        return finding.answered(entry)
-    return finding.answered(child.read(finding.probe.module, ReplayHost(entry), finding.cards))
+    if "reading" in entry or "error" in entry or not _is_built_in(finding.probe):
+        finding = finding.answered(entry)
+    else:
+        finding = finding.answered(child.read(finding.probe.module, ReplayHost(entry), finding.cards))
+    if not finding.reading:
+        return finding
+    devices = tuple(map(_without_redacted, finding.reading.devices))
+    return finding._replace(reading=finding.reading._replace(devices=devices))
+
+
+def _without_redacted(device: Device) -> Device:
+    """Or all cards would seem to be the same one."""
+    if device.serial == REDACTED:
+        device = device._replace(serial=None)
+    if device.uuid == REDACTED:
+        device = device._replace(uuid=None)
+    return device
 
 
 class ReplayHost(Host):

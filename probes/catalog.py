@@ -29,9 +29,11 @@ class Probe(NamedTuple):
     installed: Installed | None = None  # if true of the machine, it runs with no card too
     broken: ProbeError | None = None  # a plugin that did not load, and whose cards are therefore unknown
     rests: RestRule | None = None  # for a vendor whose driver upgrades are announced on the Node
+    yields_to: tuple[PciMatch, ...] = ()  # cards that a plugin claims, and that are therefore not this probe's
 
     def functions(self, bus: Iterable[PciFunction]) -> tuple[PciFunction, ...]:
-        return tuple(function for function in bus if any(match.accepts(function) for match in self.pci))
+        matching = [function for function in bus if any(match.accepts(function) for match in self.pci)]
+        return tuple(each for each in matching if not any(match.accepts(each) for match in self.yields_to))
 
 
 def wanted_by(probes: Sequence[Probe]) -> Wanted | None:

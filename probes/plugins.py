@@ -4,9 +4,11 @@ import contextlib
 import os
 import re
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from probes.bus import PciMatch
+from probes.bus_models import MAKERS
 from probes.catalog import BUILT_IN, Probe
 from probes.child import describe
 from probes.errors import DAMAGED_DATA, Cause, ProbeError
@@ -16,20 +18,35 @@ from probes.text import printable
 GROUP = "accelscout.probes"
 VENDOR_KEY = r"[a-z][a-z0-9]{0,19}"
 MAX_IMPORT_SECONDS = 10.0
+REPLACEABLE = MAKERS.keys()  # the built-in probes know little but the bus, so a plugin may well know more
 
 
 def all_probes(timeout: float) -> tuple[Probe, ...]:
     """The built-in probes, then the plugins. The entry point's name is the vendor key, and its value a module."""
-    probes, loading = {probe.vendor: probe for probe in BUILT_IN}, []
+    refused: list[Probe] = []
+    loading: dict[str, tuple[str, Child]] = {}
     for vendor, module in declared_plugins():
-        if vendor in probes or not re.fullmatch(VENDOR_KEY, vendor):
+        if vendor in loading or not may_be_a_plugin(vendor):
             title = printable(f"plugin {vendor}", 60)
-            probes[title] = _broken(title, module, "its name is taken, or is not 1 to 20 of a-z and 0-9")
+            refused.append(_broken(title, module, "its name is taken, or is not 1 to 20 of a-z and 0-9"))
         else:
-            probes[vendor] = Probe(vendor, module, ())
-            loading.append((vendor, module, _ask(vendor, module, min(timeout, MAX_IMPORT_SECONDS))))
-    for vendor, module, child in loading:
-        probes[vendor] = plugin_from_json(vendor, module, child.answer())
+            loading[vendor] = module, _ask(vendor, module, min(timeout, MAX_IMPORT_SECONDS))
+    loaded = [plugin_from_json(vendor, module, child.answer()) for vendor, (module, child) in loading.items()]
+    return with_built_in([*loaded, *refused])
+
+
+def may_be_a_plugin(vendor: str) -> bool:
+    taken = vendor not in REPLACEABLE and any(probe.vendor == vendor for probe in BUILT_IN)
+    return not taken and bool(re.fullmatch(VENDOR_KEY, vendor))
+
+
+def with_built_in(plugins: Sequence[Probe]) -> tuple[Probe, ...]:
+    """A plugin wins over a replaceable probe: over all of it by taking its key, or over the cards that it claims."""
+    claimed = tuple(match for plugin in plugins for match in plugin.pci)
+    probes = {probe.vendor: probe for probe in BUILT_IN}
+    for vendor in REPLACEABLE:
+        probes[vendor] = probes[vendor]._replace(yields_to=claimed)
+    probes |= {plugin.vendor: plugin for plugin in plugins}
     return tuple(probes.values())
 
 

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from probes.scrub import scrub
+from probes.capture import capture_text, replay_capture
+from probes.scrub import REDACTED, scrub, scrub_data
 from tests.support.machine import FIXTURES, H100, SCRIPTS
 
 
@@ -19,10 +20,72 @@ def test_a_capture_replays_to_the_same_result(machine, tmp_path, init):
     assert (replayed["labels"], replayed["annotations"]) == (live["labels"], live["annotations"])
 
 
+def test_a_dash_prints_the_capture(machine, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    machine.nvidia([H100])
+    machine.run("capture", "saved")
+    assert machine.run("capture", "-").stdout == (tmp_path / "saved").read_text()
+    assert not (tmp_path / "-").exists()
+
+
+def test_a_capture_holds_no_serial_number_and_its_replay_makes_none_up(machine, tmp_path):
+    machine.nvidia([H100 | {"serial": "1650000000001"}, H100 | {"serial": "1650000000002"}])
+    assert [device["serial"] for device in machine.json("discover")["devices"]] == ["1650000000001", "1650000000002"]
+    machine.run("capture", tmp_path / "saved")
+    assert "165000" not in (tmp_path / "saved").read_text()
+    replayed = machine.json("discover", "--replay", tmp_path / "saved")
+    assert [device.get("serial") for device in replayed["devices"]] == [None, None]
+
+
+def test_a_fault_that_the_query_of_the_serial_number_met_is_replayed(machine, tmp_path):
+    machine.nvidia([H100 | {"serial": "!16"}])
+    machine.run("capture", tmp_path / "saved")
+    assert machine.json("discover", "--replay", tmp_path / "saved")["devices"][0]["faults"] == ["reset-required"]
+
+
+WITH_SERIALS = [path for path in sorted(FIXTURES.glob("*/capture.json")) if REDACTED in path.read_text()]
+
+
+@pytest.mark.parametrize("path", WITH_SERIALS, ids=lambda path: path.parent.name)
+def test_each_vendors_serial_numbers_are_left_out_even_if_its_probe_failed(path):
+    records = json.loads(path.read_text().replace(REDACTED, "SECRET01"))["probes"]
+    failed = []
+    for finding in replay_capture(path):
+        if record := records.get(finding.vendor):
+            commands = {line: as_run(result) for line, result in record.get("commands", {}).items()}
+            failed.append(finding._replace(reading=None, record=record | {"commands": commands}))
+    assert "SECRET01" in repr(failed)
+    assert "SECRET01" not in capture_text(failed)
+
+
+def as_run(saved):
+    return saved | {stream: "\n".join(saved[stream]) for stream in ("stdout", "stderr") if stream in saved}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"files": {"bus/pci/devices/0000:05:00.0/serial_number": "SECRET"}},
+        {"files": {"bus/pci/devices/0000:05:00.0/unique_id": "SECRET"}},
+        {"files": {"class/tenstorrent/tenstorrent!0/tt_serial": "SECRET"}},
+        {"files": {"class/kfd/kfd/topology/nodes/1/properties": "simd_count 1216\nunique_id 4242424242\n"}},
+        {"libraries": {"amdsmi": {"answer": [{"board": {"product_serial": 4242424242}}]}}},
+        {"error": {"message": "cannot read the card SECRET-0001"}},
+    ],
+)
+def test_serial_numbers_are_left_out_of_files_and_libraries(record):
+    saved = json.dumps(scrub_data(record, serials=["SECRET-0001"]))
+    assert "SECRET" not in saved
+    assert "4242424242" not in saved
+
+
 @pytest.mark.parametrize(
     "text",
     [
         "    SN        : SECRET\n",
+        "    Serial Number : AB SECRET\n",
+        "    VDie ID : 0A SECRET 0B\n",
+        "ASIC_SERIAL=SECRET\n",
         '{"serial_number": "SECRET", "name": "x"}',
         '"PCI Bus": "0000:06:00.0 --> SN: SECRET",',
         "| DevID | SN | Model |\n| 0 | SECRET | K200 |\n",
@@ -60,12 +123,23 @@ def test_a_capture_cannot_name_code_to_load(machine, tmp_path):
     assert machine.json("discover", "--replay", path, code=1)["state"] == "unverified"  # importing `this` would print
 
 
+def of_cards(count_by_pci_vendor):
+    vendors = [vendor for vendor, count in count_by_pci_vendor.items() for _ in range(count)]
+    bus = [
+        {"address": f"{number:04x}:01:00.0", "vendor": vendor, "device": "0001", "pci_class": "120000"}
+        for number, vendor in enumerate(vendors)
+    ]
+    return json.dumps({"accelscout_capture": 1, "bus": bus, "probes": {}})
+
+
 FAULTS = {
     "is not a capture: Expecting value": lambda: "hello",
     "make one with": lambda: "[]",
     "capture format 2, and this release reads format 1": lambda: '{"accelscout_capture": 2}',
     "damaged capture": lambda: '{"accelscout_capture": 1, "bus": [{"address": "../x"}], "probes": {}}',
     "is not a capture: maximum recursion": lambda: "[" * 500_000,
+    "1,025 cards, past the limit of 1,024": lambda: of_cards({"10de": 1025}),
+    "1,200 cards, past the limit of 1,024": lambda: of_cards({"10de": 600, "cabc": 600}),
     "limit of 1,000,000 values": lambda: "[" + "[]," * 10_000_000 + "[]]",
     "limit of 64 MiB": lambda: " " * ((64 << 20) + 1),
 }

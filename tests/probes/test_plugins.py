@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from probes.bus_models import MAKERS
 from tests.support.machine import PROJECT, T4, expect, replace_file
 
 
@@ -24,6 +25,45 @@ def test_a_package_adds_a_vendor(machine, example, tmp_path):
     expect(machine.labels("--presets", presets, "--replay", tmp_path / "saved"), wanted)
 
 
+def install(folder, name, code):
+    """Gives the folder to put on Python's path."""
+    replace_file(folder / "site/plugin.py", code)
+    replace_file(folder / "site/plugin-1.dist-info/METADATA", "Name: plugin\nVersion: 1\n")
+    replace_file(folder / "site/plugin-1.dist-info/entry_points.txt", f"[accelscout.probes]\n{name} = plugin\n")
+    return str(folder / "site")
+
+
+CLAIMS = """
+from probes import *
+PCI = (PciMatch({vendor!r}, devices=({device!r},)),)
+def read(host, cards):
+    return Reading(tuple(Device({key!r}, name="Mine", pci=card.address) for card in cards))
+"""
+
+
+@pytest.mark.parametrize("vendor", MAKERS)
+@pytest.mark.parametrize("takes_the_key", [True, False], ids=["key", "cards"])
+def test_a_plugin_wins_over_a_vendor_that_is_read_from_the_bus(machine, tmp_path, vendor, takes_the_key):
+    key = vendor if takes_the_key else "acme"
+    pci_vendor, device = MAKERS[vendor].pci_vendor, next(iter(MAKERS[vendor].models))
+    machine.plug("0000:3b:00.0", f"{pci_vendor}:{device}", driver="its-driver")
+    site = install(tmp_path, key, CLAIMS.format(key=key, vendor=pci_vendor, device=device))
+    wanted = {"vendor": key, "family": f"{key}-mine", "count": "1", "state": "ready"}
+    expect(machine.labels(PYTHONPATH=site), wanted)
+    if vendor == "aws":
+        machine.run("capture", tmp_path / "saved", PYTHONPATH=site)
+        expect(machine.labels("--replay", tmp_path / "saved"), wanted)
+
+
+def test_cards_that_a_plugin_does_not_claim_stay_with_the_built_in_probe(machine, tmp_path):
+    claimed, other, *_ = MAKERS["aws"].models
+    machine.plug("0000:3b:00.0", f"1d0f:{claimed}", driver="neuron")
+    machine.plug("0000:3c:00.0", f"1d0f:{other}", driver="neuron")
+    site = install(tmp_path, "acme", CLAIMS.format(key="acme", vendor="1d0f", device=claimed))
+    devices = machine.json("discover", PYTHONPATH=site)["devices"]
+    assert {device["vendor"]: device["pci"] for device in devices} == {"acme": "0000:3b:00.0", "aws": "0000:3c:00.0"}
+
+
 HAS_CARD = "from probes import *\nPCI = (PciMatch('ac3e'),)\n"
 
 
@@ -41,11 +81,8 @@ HAS_CARD = "from probes import *\nPCI = (PciMatch('ac3e'),)\n"
     ids=["import-error", "crash", "hang", "wrong-shape", "raises", "wrong-reading", "taken-name"],
 )
 def test_a_broken_plugin_costs_only_itself(machine, tmp_path, name, code):
-    replace_file(tmp_path / "site/broken.py", code)
-    replace_file(tmp_path / "site/broken-1.dist-info/METADATA", "Name: broken\nVersion: 1\n")
-    replace_file(tmp_path / "site/broken-1.dist-info/entry_points.txt", f"[accelscout.probes]\n{name} = broken\n")
     machine.plug("0000:3b:00.0", "ac3e:0001")
     machine.nvidia([T4])
-    found = machine.json("discover", "--probe-timeout=3", code=1, PYTHONPATH=str(tmp_path / "site"))
+    found = machine.json("discover", "--probe-timeout=3", code=1, PYTHONPATH=install(tmp_path, name, code))
     assert sorted(probe["status"] for probe in found["probes"] if probe["status"] != "absent") == ["failed", "ok"]
     assert found["labels"]["accelscout.io/vendor.nvidia.state"] == "ready"

@@ -14,16 +14,21 @@ class Options(NamedTuple):
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.epilog = examples("capture node.json")
-    parser.add_argument("file", metavar="FILE")
+    parser.epilog = examples("capture node.json", "capture - > node.json")
+    parser.add_argument("file", metavar="FILE", help="where to save it; - is standard output")
     add_scan(parser)
     parser.runs(capture, Options)
 
 
 def capture(options: Options) -> None:
-    from probes.capture import save_capture
+    from probes.capture import capture_text, save_capture
 
-    snapshot, findings, _ = survey(options.scan.settings(), record=True)
-    save_capture(options.file, findings)
-    failed = "".join(f"; the {report.vendor} probe failed, and that is in it" for report in snapshot.failures)
-    note(f"saved {options.file}{failed}")
+    scan = survey(options.scan.settings(), record=True)
+    if options.file == "-":
+        print(capture_text(scan.findings), end="")
+        done = "printed the capture"
+    else:
+        save_capture(options.file, scan.findings)
+        done = f"saved {options.file}"
+    failed = "".join(f"; the {report.vendor} probe failed, and that is in it" for report in scan.snapshot.failures)
+    note(done + failed)
