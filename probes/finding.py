@@ -64,7 +64,8 @@ class Finding(NamedTuple):
     def _place(self, devices: tuple[Device, ...]) -> tuple[Device, ...]:
         """Adds the bus's ids, and folds SR-IOV functions into their card so that they never raise the count."""
         at = {function.address: function for function in self.functions}
-        listed, placed = {device.pci for device in devices}, []
+        listed = {device.pci for device in devices}
+        placed = []
         for device in devices:
             function = at.get(device.pci or "")
             if function and function.parent:

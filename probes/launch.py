@@ -15,7 +15,7 @@ from probes.host import Output
 from probes.memory import MIB
 from probes.process import Process
 from probes.text import excerpt
-from probes.tree import Identity, Tree, name_of, private_bytes, send_signal
+from probes.tree import Identity, Tree, name_of, send_signal, touched_bytes
 
 MAX_ANSWER = 64 * MIB
 ALARM_SECONDS = 5  # after the deadline
@@ -36,7 +36,7 @@ class Child(Process):
         """The bytes that the child and its tools hold, by process id."""
         self._tree.look()
         pids = [self.handle.pid, *(member.pid for member in self._tree.members)]
-        return {pid: private_bytes(pid) for pid in pids}
+        return {pid: touched_bytes(pid) for pid in pids}
 
     def stop_runaway(self, pid: int, budget: int) -> None:
         """Where a tool is at fault the probe goes on, since it may be able to answer without that tool."""

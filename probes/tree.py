@@ -73,13 +73,11 @@ def children_of(pid: int) -> list[int]:
     return [int(child) for thread in threads for child in _read(f"/proc/{pid}/task/{thread}/children").split()]
 
 
-def private_bytes(pid: int) -> int:
+def touched_bytes(pid: int) -> int:
     """The memory that the process has touched, without the files that it maps. Address space alone costs nothing."""
-    fields = _read(f"/proc/{pid}/statm").split()
-    if not fields:
-        return 0
-    resident, shared = int(fields[1]), int(fields[2])
-    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+    status = _read(f"/proc/{pid}/status").splitlines()
+    kib = sum(int(line.split()[1]) for line in status if line.startswith((b"RssAnon:", b"RssShmem:")))
+    return kib * 1024
 
 
 def name_of(pid: int) -> str:

@@ -9,10 +9,5 @@ from agent.cli.program import run_program
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
-
-    def parse_and_run() -> None:
-        """Parsing is inside the program too, because `--help` prints."""
-        command = build_parser(words[0] if words else "").command(words)
-        command()
-
-    return run_program("accelscout", parse_and_run)
+    parser = build_parser(only=words[0] if words else "")
+    return run_program("accelscout", parser.command(words))

@@ -40,9 +40,13 @@ class Parser(argparse.ArgumentParser):
         self.set_defaults(call=call)
 
     def command(self, words: Sequence[str] | None) -> Callable[[], None]:
-        """The function that `words` choose, with its options."""
-        arguments = self.parse_args(words)
-        return lambda: arguments.call(arguments)
+        """A function that runs what `words` choose. It parses them too, because `--help` prints and so can fail."""
+
+        def parse_and_run() -> None:
+            arguments = self.parse_args(words)
+            arguments.call(arguments)
+
+        return parse_and_run
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {printable(message, 500)} (see --help)\n")
@@ -50,7 +54,8 @@ class Parser(argparse.ArgumentParser):
     def setting(
         self, flag: str, metavar: str, about: str, read: Callable[[str], Any] = str, default: str | None = None
     ) -> None:
-        about += f" (default {default})" if default else ""
+        if default:
+            about += f" (default {default.replace('%', '%%')})"  # argparse takes help for a format
         self._add(flag, read, default, metavar=metavar, help=about, type=explained(read))
 
     def repeatable(self, flag: str, metavar: str, about: str, read: Callable[[str], Any]) -> None:

@@ -1,13 +1,14 @@
 """Real child processes that misbehave."""
 
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
 
-from tests.support.machine import H100, compile_c, expect
-from tests.support.processes import eventually, is_running
+from tests.support.machine import H100, SCRIPTS, compile_c, expect, replace_file
+from tests.support.processes import as_root_of_a_namespace, eventually, is_running
 
 
 @pytest.mark.parametrize(
@@ -37,6 +38,19 @@ def test_nothing_that_a_hung_tool_started_outlives_the_scan(machine):
     machine.tool("npu-smi", f"trap '' TERM; sleep 60 & echo $! > {machine.root}/pid; wait")
     machine.run("discover", "--probe-timeout=2", code=1)
     eventually(lambda: not is_running(int((machine.root / "pid").read_text())))
+
+
+def test_a_library_that_hangs_is_ended_even_if_the_scan_was_killed(machine):
+    machine.nvidia([H100], init="hang")
+    with subprocess.Popen([SCRIPTS / "accelscout", "discover", "--probe-timeout=2"], env=machine.env) as scan:
+        (child,) = eventually(machine.nvml_callers)
+        scan.kill()
+    try:
+        assert is_running(child)
+        eventually(lambda: not is_running(child))
+    except AssertionError:
+        os.kill(child, signal.SIGKILL)
+        raise
 
 
 def test_vendors_run_side_by_side(machine):
@@ -81,6 +95,36 @@ def test_a_hosts_tool_runs_inside_its_root(machine):
     compile_c("-static", "-o", folder / "ixsmi", source)
     found = machine.json("discover", "--host-root", machine.root, code=None)
     assert found["reason"] == (None if os.geteuid() == 0 else "iluvatar: no-permission")
+
+
+SCRIBBLER = """
+#include <stdio.h>
+#include <unistd.h>
+int main(void) {
+    if (!fopen("/tmp/mine", "w") || !fopen("/var/tmp/mine", "w") || !fopen("/var/log/mine", "w")) return 3;
+    if (access("/tmp/hosts", F_OK) == 0) return 4;
+    FILE *output = fopen("/output/ixsmi-0", "r");
+    for (int c; (c = fgetc(output)) != EOF;) putchar(c);
+}
+"""
+
+
+def test_a_hosts_tool_gets_scratch_folders_that_are_not_the_hosts(machine):
+    machine.become("synthetic-iluvatar-bi-v150")
+    replace_file(machine.root / "tool.c", SCRIBBLER)
+    compile_c("-static", "-o", machine.tools / "ixsmi", machine.root / "tool.c")
+    for folder in ("tmp", "var/tmp", "data/log"):
+        replace_file(machine.root / folder / "hosts", "")
+    (machine.root / "var/log").symlink_to("/data/log")
+    # As in the pod, the host's root is read-only. Mounts propagate, so one that leaked would be listed afterwards.
+    script = """
+        mount --bind -o ro "$1" "$1"; mount --make-rshared /
+        accelscout discover -o labels --host-root "$1" && ls "$1/tmp" "$1/var/tmp" "$1/data/log"
+    """
+    command = [*as_root_of_a_namespace("--mount"), "sh", "-ec", script, "sh", machine.root]
+    done = subprocess.run(command, env=machine.env, capture_output=True, text=True)
+    assert "accelscout.io/state=ready" in done.stdout, done.stderr
+    assert (done.stdout.count("hosts\n"), done.stdout.count("mine\n")) == (3, 0)
 
 
 def test_more_devices_than_the_limit(machine):

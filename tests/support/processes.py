@@ -23,6 +23,14 @@ def find_program(name):
     raise MissingProgram(f"{name} is not installed: see docs/contributing.md")
 
 
+def as_root_of_a_namespace(*flags):
+    """The start of a command line."""
+    words = [find_program("unshare"), "--user", "--map-root-user", *flags]
+    if subprocess.run([*words, "true"]).returncode:
+        raise MissingProgram("this machine allows no user namespace")
+    return words
+
+
 def unused_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

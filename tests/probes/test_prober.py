@@ -1,0 +1,269 @@
+"""The helper process, with real tools that hang, escape, get stuck and run away with memory."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from probes import Cause
+from probes.bus import read_bus
+from probes.catalog import Probe
+from probes.errors import HelperDied
+from probes.finding import Finding
+from probes.machine import Machine
+from probes.memory import MIB, probe_budget
+from probes.prober import Prober
+from probes.tree import children_of
+from tests.support import stand_in_probe
+from tests.support.machine import PROJECT, replace_file
+from tests.support.processes import as_root_of_a_namespace, eventually, is_running
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")  # pytest itself has threads
+ACME = Probe("acme", stand_in_probe.__name__, stand_in_probe.PCI)
+OTHER = ACME._replace(vendor="other")
+
+
+class Bench:
+    """A prober on a machine with one card, whose tool is a shell script."""
+
+    def __init__(self, machine, prober):
+        self.machine, self.prober, self.answers = machine, prober, prober.answers()
+        self.bus = read_bus(str(machine.sysfs))
+
+    def start(self, script, probe=ACME, ticket=0, changes=()):
+        self.machine.tool("acme-smi", f"cd {self.machine.root}\n{script}")
+        self.prober.start(ticket, Finding.on_bus(probe, self.bus), changes)
+
+    def ask(self, script, **options):
+        self.start(script, **options)
+        return next(self.answers)[1]
+
+    def pid(self, name="pid"):
+        return int(eventually(lambda: (path := self.machine.root / name).exists() and path.read_text()))
+
+
+@pytest.fixture
+def bench(machine, monkeypatch):
+    machine.plug("0000:3b:00.0", "ac3e:0001")
+    monkeypatch.setenv("PATH", machine.env["PATH"])
+    with contextlib.ExitStack() as stack:
+
+        def make(timeout=60.0, way="tool"):
+            replace_file(machine.sysfs / "way", way)
+            settings = Machine(sysfs=str(machine.sysfs), probe_timeout=timeout)
+            return Bench(machine, stack.enter_context(Prober(settings, [ACME, OTHER])))
+
+        yield make
+
+
+@contextlib.contextmanager
+def stuck(pid):
+    """As in a driver that hangs: a traced process that is killed stops on its way out, until it is let go."""
+    seize, detach, stop_at_exit = 0x4206, 17, 0x40
+    ptrace = ctypes.CDLL(None).ptrace
+    assert ptrace(*map(ctypes.c_long, (seize, pid, 0, stop_at_exit))) == 0
+    try:
+        yield
+    finally:
+        ptrace(*map(ctypes.c_long, (detach, pid, 0, 0)))
+
+
+def test_a_slow_vendor_holds_up_no_other_and_a_dropped_ticket_gets_no_answer(bench):
+    it = bench()
+    it.start("echo $$ > pid; exec sleep 60", ticket=1)
+    first_tool = it.pid()
+    it.start("echo X2", probe=OTHER, ticket=2)
+    ticket, finding = next(it.answers)
+    assert (ticket, finding.probe, finding.reading.devices[0].name) == (2, OTHER, "X2")
+    it.start("echo X3", ticket=3)
+    assert next(it.answers)[0] == 3
+    eventually(lambda: not is_running(first_tool))
+
+
+def test_start_does_not_block_on_a_helper_that_reads_nothing(bench):
+    before = set(children_of(os.getpid()))
+    it = bench()
+    (helper,) = set(children_of(os.getpid())) - before
+    os.kill(helper, signal.SIGSTOP)
+    for ticket in range(5000):
+        it.prober.start(ticket, Finding.on_bus(ACME, it.bus))
+    os.kill(helper, signal.SIGKILL)
+    with pytest.raises(HelperDied, match="it was killed"):
+        next(it.answers)
+
+
+@pytest.mark.parametrize(
+    ("script", "name", "cause"),
+    [
+        ('[ "$1" ] && echo "$@" >> made; cat made | xargs', "set a set b", None),
+        ('[ "$1" ] && exit 3; echo unchanged', "unchanged", Cause.TOOL_ERROR),
+        ('[ "$1" ] && exec sleep 60; echo unchanged', "unchanged", Cause.TIMEOUT),
+        ("kill -KILL $PPID", None, Cause.CRASH),
+    ],
+    ids=["made", "refused", "hung", "killed"],
+)
+def test_changes_come_before_the_reading(bench, script, name, cause):
+    finding = bench(timeout=2 if cause is Cause.TIMEOUT else 60).ask(script, changes=(("set", "a"), ("set", "b")))
+    assert (finding.reading and finding.reading.devices[0].name) == name
+    assert (finding.change_error and finding.change_error.cause) == cause
+
+
+ESCAPE = "(setsid sh -c 'echo $$ > pid; exec sleep 60' &); until [ -s pid ]; do sleep 0.01; done"
+
+
+@pytest.mark.parametrize("then", ["echo X1", "exec sleep 60", "kill -SEGV $PPID"], ids=["answers", "hangs", "crashes"])
+def test_a_tool_that_leaves_its_session_is_killed_and_reaped(bench, then):
+    it = bench(timeout=3)
+    it.ask(f"{ESCAPE}; {then}")
+    eventually(lambda: not os.path.exists(f"/proc/{it.pid()}"))
+
+
+@pytest.mark.parametrize("ending", ["answers", "cancelled"])
+def test_no_second_copy_starts_while_a_stuck_one_lives(bench, machine, ending):
+    it = bench()
+    it.start(f"{ESCAPE}; until [ -e go ]; do sleep 0.01; done; echo X1")
+    with stuck(it.pid()):
+        if ending == "answers":
+            (machine.root / "go").touch()
+            next(it.answers)
+        for _ in range(2):
+            assert "still stuck" in str(it.ask("touch ran; echo X1").error)
+        assert not (machine.root / "ran").exists()
+        assert it.ask("echo X2", probe=OTHER).reading
+    eventually(lambda: it.ask("echo X1").reading)
+
+
+def test_a_probe_goes_on_without_an_optional_tool_that_is_stuck(bench, machine):
+    it = bench(way="optional tool")
+    it.start(f"{ESCAPE}; until [ -e go ]; do sleep 0.01; done; echo X1")
+    with stuck(it.pid()):
+        (machine.root / "go").touch()
+        next(it.answers)
+        for _ in range(2):
+            assert it.ask("touch ran; echo X1").reading.devices[0].name == "without: timeout"
+        assert not (machine.root / "ran").exists()
+
+
+@pytest.mark.parametrize(("way", "cause"), [("library hangs", "timeout"), ("library crashes", "crash")])
+def test_a_probe_goes_on_without_an_optional_library(bench, way, cause):
+    assert bench(timeout=4, way=way).ask("").reading.devices[0].name == f"without: {cause}"
+
+
+def python(code):
+    return f"exec {sys.executable} -c '{code}'"
+
+
+@pytest.fixture
+def small_container(monkeypatch):
+    monkeypatch.setattr("probes.runner.probe_budget", lambda: 256 * MIB)
+
+
+RUNAWAYS = {
+    "private": python('import time; kept = [b"x" * 2**24 for _ in range(20)]; time.sleep(20)'),
+    "shared": python(
+        'import mmap, time; kept = mmap.mmap(-1, 20 * 2**24); [kept.write(b"x" * 2**24) for _ in range(20)]; '
+        "time.sleep(20)"
+    ),
+}
+
+
+@pytest.mark.usefixtures("small_container")
+@pytest.mark.parametrize("runaway", RUNAWAYS.values(), ids=RUNAWAYS)
+def test_a_tool_that_runs_away_with_memory_costs_its_vendors_reading_alone(bench, machine, runaway):
+    it = bench()
+    it.start("echo $$ > pid; until [ -e go ]; do sleep 0.05; done; echo X2", probe=OTHER)
+    it.pid()
+    error = it.ask(runaway).error
+    assert error.cause is Cause.LIMIT
+    assert str(error).startswith("python")
+    assert str(error).endswith("memory limit of 256 MiB")
+    (machine.root / "go").touch()
+    assert next(it.answers)[1].reading.devices[0].name == "X2"
+    assert it.ask("echo X1").reading
+
+
+@pytest.mark.usefixtures("small_container")
+def test_a_probe_goes_on_without_an_optional_tool_that_runs_away(bench):
+    assert bench(way="optional tool").ask(RUNAWAYS["private"]).reading.devices[0].name == "without: crash"
+
+
+@pytest.mark.usefixtures("small_container")
+def test_a_library_that_runs_away_with_memory_is_killed_with_the_cause(bench):
+    error = bench(way="library grows").ask("").error
+    assert str(error).startswith("the acme probe was killed: it took the probes past their memory limit")
+
+
+def test_address_space_is_not_memory(bench):
+    reserve = "mmap.mmap(-1, 2**36, flags=mmap.MAP_PRIVATE, prot=0)"
+    assert bench().ask(python(f"import mmap, time; kept = {reserve}; time.sleep(0.2); print(1)")).reading
+
+
+def test_the_kernel_kills_a_tool_first(bench):
+    assert bench().ask("cat /proc/self/oom_score_adj").reading.devices[0].name == "1000"
+
+
+@pytest.mark.parametrize(
+    ("membership", "limits", "mib"),
+    [
+        ("0::/", {"memory.max": 512 * MIB}, 336),
+        ("0::/pod/agent", {"pod/agent/memory.max": "max", "pod/memory.max": 256 * MIB}, 144),
+        ("5:cpu:/a\n4:memory:/pod/agent", {"memory/memory.limit_in_bytes": 512 * MIB}, 336),
+        ("0::/", {"memory.max": 64 * MIB}, 48),
+        ("0::/user.slice", {}, 1024),
+    ],
+)
+def test_the_budget_follows_the_containers_limit(tmp_path, membership, limits, mib):
+    for name, text in {"membership": membership, **limits}.items():
+        replace_file(tmp_path / name, f"{text}\n")
+    assert probe_budget(str(tmp_path / "membership"), str(tmp_path)) == mib * MIB
+
+
+PROGRAM = """
+import sys
+from agent.cli.program import run_program
+from tests.probes.test_prober import ACME, Finding, Machine, Prober, read_bus
+
+def command():
+    with Prober(Machine(sysfs=sys.argv[1]), [ACME]) as prober:
+        prober.start(0, Finding.on_bus(ACME, read_bus(sys.argv[1])))
+        exec(sys.argv[2], {"prober": prober})
+run_program("program", command)
+"""
+
+
+@pytest.fixture
+def program(machine):
+    machine.plug("0000:3b:00.0", "ac3e:0001")
+    return lambda code: [sys.executable, "-c", PROGRAM, machine.sysfs, code]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_nothing_outlives_the_agent(machine, program, ending):
+    machine.tool("acme-smi", f"cd {machine.root}; {ESCAPE}; exec sleep 60")
+    with subprocess.Popen(program("next(prober.answers())"), env=machine.env, cwd=PROJECT) as agent:
+        eventually(lambda: (path := machine.root / "pid").exists() and path.read_text())
+        (helper,) = children_of(agent.pid)
+        (child,) = children_of(helper)
+        family = [helper, child, *children_of(child)]
+        agent.send_signal(ending)
+    if ending == signal.SIGTERM:
+        assert not is_running(helper)
+    eventually(lambda: not any(map(is_running, family)))
+
+
+def test_process_1_reaps_orphans_and_steals_no_exit_code(machine, program):
+    in_a_container = as_root_of_a_namespace("--pid", "--fork", "--mount-proc", "--kill-child")
+    code = """
+import subprocess
+from tests.support.processes import eventually
+from probes.tree import children_of
+assert [subprocess.call(["sh", "-c", "true & exit 7"]) for _ in range(20)] == [7] * 20
+eventually(lambda: len(children_of(1)) == 1)
+print("only the helper is left")
+"""
+    done = subprocess.run([*in_a_container, *program(code)], env=machine.env, cwd=PROJECT, capture_output=True)
+    assert done.stdout == b"only the helper is left\n", done.stderr
