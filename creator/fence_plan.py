@@ -67,12 +67,10 @@ class FencePlan:
         status = self.status()
         recovered = [name for name in self._fenced if self._has_recovered(name, now)]
         waiting = [name for name in self._degraded if name not in self._fenced] if status.fenced < status.limit else []
-        for step, names in (
-            (Step.LIFT, sorted(recovered)),
-            (Step.RAISE, waiting),
-            (Step.REPAIR, sorted(self._unchecked)),
-        ):
-            if name := self._least_tried(names, now):
+        # Lifts come first, because each frees a place.
+        candidates = {Step.LIFT: sorted(recovered), Step.RAISE: waiting, Step.REPAIR: sorted(self._unchecked)}
+        for step, names in candidates.items():
+            if name := self._least_tried(step, names, now):
                 return ChangeFence(step, name)
         self._log_limit(status)
         return None
@@ -82,7 +80,7 @@ class FencePlan:
         self._note_health(name, outcome.degraded, now)
         self._unchecked.discard(name)
         if outcome.changed:
-            self._pacing.wrote(name, now)
+            self._pacing.wrote(_subject(Step.RAISE if outcome.fenced else Step.LIFT, name), now)
             self.results["fenced" if outcome.fenced else "lifted"] += 1
             self._count_lifts(name, lifted=not outcome.fenced, now=now)
         if outcome.fenced:
@@ -92,7 +90,7 @@ class FencePlan:
 
     def failed(self, write: ChangeFence, error: ApiError, now: float) -> None:
         self.results["error"] += 1
-        self._pacing.failed(write.node, str(write), error, now)
+        self._pacing.failed(_subject(write.step, write.node), str(write), error, now)
         if not error.refused:  # only the reply may have been lost
             self._may_be_fenced(write.node)
 
@@ -119,9 +117,9 @@ class FencePlan:
         elif now >= lifts.last + FORGET_LIFTS_AFTER:
             self._lifts.pop(name, None)
 
-    def _least_tried(self, names: Iterable[str], now: float) -> str | None:
-        due = (name for name in names if self._pacing.is_due(name, now))
-        return min(due, key=self._pacing.tries, default=None)
+    def _least_tried(self, step: Step, names: Iterable[str], now: float) -> str | None:
+        due = (name for name in names if self._pacing.is_due(_subject(step, name), now))
+        return min(due, key=lambda name: self._pacing.tries(_subject(step, name)), default=None)
 
     def _log_limit(self, status: FenceStatus) -> None:
         if not status.waiting:
@@ -132,3 +130,8 @@ class FencePlan:
                 f"the fence is at its limit of {status.limit}, and leaves {status.waiting} of the degraded Nodes open "
                 "to new pods: look for one cause before you raise --fence-limit"
             )
+
+
+def _subject(step: Step, name: str) -> str:
+    """Lifts are paced apart, so that a Node that falls ill again right after one is fenced at once."""
+    return f"the lifting of the fence on Node {name}" if step == Step.LIFT else f"the fence on Node {name}"

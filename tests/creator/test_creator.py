@@ -1,18 +1,15 @@
-import json
-
 import pytest
 
-from tests.support.cluster import CRD
+from agent.fence import raising_patch
+from agent.keys import Keys
+from tests.creator.nodes import FENCE, FENCED, OTHER_TAINT, inventory, state
+from tests.support.chart import account_token, apply, pod_of
+from tests.support.cluster import CRD, NODES
 from tests.support.machine import H100, T4
 from tests.support.processes import eventually
 
 CREATOR = "accelscout-creator"
 TYPES = "/apis/accelscout.io/v1alpha1/instancetypes"
-
-
-def inventory(schema=1, **changes):
-    group = {"family": "nvidia-t4", "state": "ready", "tier": "small", "count": 1, "unit_cpu": "8", "unit_ram": "32Gi"}
-    return {"accelscout.io/inventory": json.dumps({"schema": schema, "state": "ready", "groups": [group | changes]})}
 
 
 def sizes(cluster):
@@ -118,3 +115,61 @@ def test_two_copies_follow_new_families_and_deleted_types(empty, start):
     eventually(lambda: sizes(empty).get("nvidia-t4-linux-amd64") == "8 64Gi")
     assert not any("warning" in copy.log for copy in copies)
     assert [copy.stop() for copy in copies] == [0, 0]
+
+
+def fences(cluster):
+    """The Nodes with the taint, which must be those with the label."""
+    nodes = cluster.call("GET", NODES)["items"]
+    tainted = {node["metadata"]["name"] for node in nodes if FENCE in node["spec"]["taints"]}
+    assert tainted == {node["metadata"]["name"] for node in nodes if FENCED in node["metadata"]["labels"]}
+    assert all(OTHER_TAINT in node["spec"]["taints"] for node in nodes)
+    return tainted
+
+
+def add_nodes(cluster, **states):
+    for name, its_state in states.items():
+        cluster.add_node(name, state(its_state), spec={"taints": [OTHER_TAINT]})
+
+
+def test_one_pass_fences_up_to_the_limit_and_a_dry_run_only_says_so(empty, once):
+    add_nodes(empty, a="ready", b="degraded", c="degraded")
+    assert once("--fence", "--dry-run").stdout == "would fence Node b\n"
+    assert fences(empty) == set()
+    assert "at its limit of 1" in once("--fence").stderr
+    assert fences(empty) == {"b"}
+
+
+def test_a_taint_that_came_meanwhile_is_never_lost(empty):
+    empty.add_node("a")
+    patch = raising_patch(empty.call("GET", f"{NODES}/a"), Keys())
+    empty.kubectl("taint", "node", "a", "example.com/late:NoSchedule")
+    with pytest.raises(AssertionError, match="Conflict"):
+        empty.call("PATCH", f"{NODES}/a", patch)
+
+
+def test_the_fence_works_with_the_charts_arguments_rights_and_policy(empty, start):
+    add_nodes(empty, a="degraded", b="ready", c="ready")
+    objects = apply(empty, creator={"enabled": True, "fence": {"enabled": True, "limit": 2}})
+    token = account_token(empty, "accelscout-creator")
+    eventually(lambda: "Policy" in empty.refusal(token, f"{NODES}/a", {"spec": {"unschedulable": True}}))
+    arguments = pod_of(objects["Deployment/accelscout-creator"])["containers"][0]["args"]
+    running = start(*arguments, "--kubeconfig", empty.kubeconfig("creator", {"token": token}), program=CREATOR)
+    eventually(lambda: fences(empty) == {"a"})
+
+    for name in "bc":
+        empty.edit(name, labels=state("degraded"))
+    gauges = [f"accelscout_creator_{name}" for name in ("fenced_nodes", "fence_limit", "unfenced_nodes")]
+    eventually(lambda: [running.metrics()[gauge] for gauge in gauges] == [2, 2, 1])
+    assert fences(empty) == {"a", "b"}
+    empty.edit("a", labels=state("ready"))
+    eventually(lambda: fences(empty) == {"b", "c"})
+    assert "cannot" not in running.log
+
+
+def test_a_pass_that_may_not_fence_fails_with_the_cause(machine, empty):
+    add_nodes(empty, a="degraded")
+    apply(empty, creator={"enabled": True})
+    config = empty.kubeconfig("creator", {"token": account_token(empty, "accelscout-creator")})
+    line = machine.refusal("--once", "--fence", "--kubeconfig", config, program=CREATOR)
+    assert "cannot fence Node a" in line
+    assert "forbidden" in line
