@@ -33,6 +33,7 @@ bench: $(VENV)/.developer .venv-peer/.installed tools  ## Speed and memory, besi
 
 bench-scale: $(VENV)/.developer tools  ## 1,000 agents, and 5,000 Nodes, on one API server
 	$(BIN)/python -m benchmarks.fleet
+	$(BIN)/python -m benchmarks.fence
 	$(BIN)/python -m benchmarks.readers
 
 image-test: $(VENV)/.developer tools  ## Build the image with buildah, and run it as the DaemonSet would. Needs root

@@ -1,4 +1,4 @@
-"""1,000 simulated nodes on one API server, through the real watch and patch code, counted from the audit log."""
+"""1,000 simulated nodes on one API server, through the real core with the condition on, counted from the audit log."""
 
 import contextlib
 import logging
@@ -6,55 +6,42 @@ import multiprocessing
 import resource
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from agent.publish.keeper import NodeKeeper
-
-from agent.inventory.annotation import recover
-from agent.inventory.ledger import Ledger
-from agent.keys import Keys
 from agent.kube.client import Client
 from agent.kube.credentials import load_credentials
-from agent.publish.patch import Wanted
-from agent.service import start_threads
 from benchmarks.measure import Verdicts
+from benchmarks.simulated_agent import SimulatedAgent
 from presets import load_presets
 from tests.support.cluster import Cluster
-from tests.support.findings import found, gpu
 from tests.support.processes import eventually
 
-NODES, STEADY_SECONDS, OUTAGE_SECONDS, STARTS_A_SECOND = 1000, 150, 30, 50
+NODES = 1000
+STARTS_A_SECOND = 50
+STEADY_SECONDS = 150
+OUTAGE_SECONDS = 30
 verdicts = Verdicts()
 
 
 def simulate(kubeconfig: str, up_to_date: "multiprocessing.sharedctypes.Synchronized[int]") -> None:
-    """Every node has its own client, ledger and keeper. Only the probe is made up."""
+    """Every node has its own client and core."""
     logging.disable()
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    credentials, presets, finding = load_credentials(kubeconfig), load_presets(), found(list(map(gpu, range(8))))
-
-    def start(name: str) -> NodeKeeper:
-        def scan(node: dict | None) -> None:
-            if node:
-                ledger.recover(recover(Keys().inventory_of(node)))
-                ledger.take(finding)
-                keeper.publish(Wanted.of(ledger.snapshot().inventory, Keys()))
-
-        ledger, keeper = (
-            Ledger(presets),
-            NodeKeeper(Client(kubeconfig, credentials=credentials), name, scan, dry_run=False),
-        )
-        start_threads(keeper.tasks, threading.Event())
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    credentials = load_credentials(kubeconfig)
+    presets = load_presets()
+    agents = [
+        SimulatedAgent(f"node-{number}", Client(kubeconfig, credentials=credentials), presets)
+        for number in range(NODES)
+    ]
+    for agent in agents:
+        agent.start()
         time.sleep(1 / STARTS_A_SECOND)
-        return keeper
-
-    keepers = [start(f"node-{number}") for number in range(NODES)]
     while True:
-        up_to_date.value = sum(keeper.up_to_date for keeper in keepers)
+        up_to_date.value = sum(agent.is_up_to_date for agent in agents)
         time.sleep(0.2)
 
 
@@ -76,7 +63,7 @@ def main() -> int:
 
     def settle() -> None:
         eventually(lambda: up_to_date.value == NODES, 300)
-        time.sleep(3)  # for the last watches to open
+        time.sleep(3)  # for the last conditions to be written
 
     def start_fleet() -> None:
         for fleet in fleets:
@@ -88,6 +75,8 @@ def main() -> int:
         settle()
 
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
+        cluster.kubectl("create", "clusterrole", "condition", "--resource=nodes/status", "--verb=patch")
+        cluster.grant("condition")
         for number in range(NODES):
             cluster.add_node(f"node-{number}")
         with counting(cluster, "first start") as first:
@@ -103,7 +92,9 @@ def main() -> int:
             settle()
     by_second = Counter(it["requestReceivedTimestamp"][:19] for it in outage if it["verb"] == "list")
     print(f"reconnects came in {len(by_second)} different seconds")
-    verdicts.at_most("writes a node at first", writes(first) / NODES, 1)
+    to_status = [request for request in first if request["objectRef"].get("subresource") == "status"]
+    verdicts.at_most("writes a node at first, but for its condition", (writes(first) - writes(to_status)) / NODES, 1)
+    verdicts.at_most("writes of its condition", writes(to_status) / NODES, 1)
     verdicts.at_most("requests in a steady state", len(steady), 0)
     verdicts.at_most("writes on a restart", writes(restart), 0)
     verdicts.at_most("writes after an outage", writes(outage), 0)
