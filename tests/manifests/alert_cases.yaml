@@ -20,12 +20,17 @@ tests:
         alertname: AccelscoutProbeFailing
         exp_alerts:
           - exp_labels: {node: bad, vendor: amd, severity: warning}
-            exp_annotations: {summary: "The amd probe on bad is failing, so its labels are not fresh."}
+            exp_annotations:
+              summary: The amd probe on bad is failing, so its labels are not fresh.
+              runbook: docs/runbook.md#stale
       - eval_time: 70m
         alertname: AccelscoutNodeDegraded
         exp_alerts:
           - exp_labels: {node: bad, severity: critical}
-            exp_annotations: {summary: An accelerator on bad has failed or is missing from its driver.}
+            exp_annotations:
+              summary: An accelerator on bad has failed or is missing.
+              description: AccelscoutDeviceFailed names the card. If it is silent, the node has fewer devices than expected.
+              runbook: docs/runbook.md#too-few
       - eval_time: 70m
         alertname: AccelscoutFewerDevices
         exp_alerts:
@@ -46,3 +51,102 @@ tests:
         exp_alerts:
           - exp_labels: {family: nvidia-h20, severity: info}
             exp_annotations: {summary: nvidia-h20 is on 1 nodes and has only the fallback tier.}
+
+  - name: a fault names its card, through a rollout, and a passing one is silent
+    interval: 1m
+    input_series:
+      - {series: 'accelscout_device_fault{node="bad",pod="old",vendor="nvidia",index="3",fault="lost"}', values: 1x17}
+      - {series: 'accelscout_device_fault{node="bad",pod="new",vendor="nvidia",index="3",fault="lost"}', values: _x16 1x4}
+      - series: 'accelscout_device_info{node="bad",pod="old",vendor="nvidia",index="3",family="nvidia-h100",pci="0000:83:00.0",uuid="GPU-3",serial="S3"}'
+        values: 1x17
+      - series: 'accelscout_device_info{node="bad",pod="new",vendor="nvidia",index="3",family="nvidia-h100",pci="0000:83:00.0",uuid="GPU-3",serial="S3"}'
+        values: _x16 1x4
+      - {series: 'accelscout_device_info{node="bad",vendor="nvidia",index="4",family="nvidia-h100",pci="0000:84:00.0"}', values: 1x20}
+      - {series: 'accelscout_device_fault{node="bad",vendor="ascend",index="3",fault="vendor-warning"}', values: 1x20}
+      - {series: 'accelscout_device_info{node="bad",vendor="ascend",index="3",family="ascend-910b3",slot="3/0"}', values: 1x20}
+      - {series: 'accelscout_device_fault{node="good",vendor="nvidia",index="3",fault="fabric-waiting"}', values: _x12 1x8}
+      - {series: 'accelscout_device_info{node="good",vendor="nvidia",index="3",family="nvidia-h100"}', values: 1x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: AccelscoutDeviceFailed
+        exp_alerts:
+          - exp_labels:
+              {node: bad, vendor: nvidia, index: "3", fault: lost, family: nvidia-h100, pci: "0000:83:00.0", uuid: GPU-3, serial: S3, severity: critical}
+            exp_annotations:
+              summary: Device 0000:83:00.0 (nvidia-h100) on bad has the fault lost.
+              description: Address 0000:83:00.0, UUID GPU-3, serial number S3.
+              runbook: docs/runbook.md#lost
+      - eval_time: 20m
+        alertname: AccelscoutDeviceWarning
+        exp_alerts:
+          - exp_labels: {node: bad, vendor: ascend, index: "3", fault: vendor-warning, family: ascend-910b3, slot: 3/0, severity: warning}
+            exp_annotations:
+              summary: Device 3/0 (ascend-910b3) on bad has the fault vendor-warning.
+              description: Address unknown, UUID unknown, serial number unknown.
+              runbook: docs/runbook.md#vendor-warning
+
+  - name: dead and cut-off agents, beside a replaced pod, a Node that was scaled away and another job
+    interval: 1m
+    input_series:
+      - {series: 'up{job="accelscout/accelscout",container="agent",node="dead"}', values: 1x5 0x35}
+      - {series: 'up{job="accelscout/accelscout",container="creator",node="dead"}', values: 1x40}
+      - {series: 'up{job="accelscout/accelscout",container="agent",node="good",pod="old"}', values: 0x40}
+      - {series: 'up{job="accelscout/accelscout",container="agent",node="good",pod="new"}', values: 1x40}
+      - {series: 'up{job="accelscout/accelscout",container="agent",node="gone"}', values: 1x5 0x3 stale}
+      - {series: 'up{job="kubelet",node="other"}', values: 0x40}
+      - {series: 'accelscout_node_up_to_date{node="cut-off"}', values: 1x5 0x35}
+      - {series: 'accelscout_node_up_to_date{node="good"}', values: 1x35 0x5}
+    alert_rule_test:
+      - eval_time: 40m
+        alertname: AccelscoutAgentDown
+        exp_alerts:
+          - exp_labels: {node: dead, severity: warning}
+            exp_annotations: {summary: "The agent on dead does not answer, so its labels are frozen."}
+      - eval_time: 40m
+        alertname: AccelscoutAgentCutOff
+        exp_alerts:
+          - exp_labels: {node: cut-off, severity: warning}
+            exp_annotations: {summary: "The agent on cut-off runs, and cannot keep its Node up to date. Its log says why."}
+      - {eval_time: 40m, alertname: AccelscoutCreatorDown, exp_alerts: []}
+      - {eval_time: 40m, alertname: AccelscoutNotScraped, exp_alerts: []}
+
+  - name: a dead creator, and then no target at all
+    interval: 1m
+    input_series:
+      - {series: 'up{job="accelscout",container="creator",node="good"}', values: 0x15 stale}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: AccelscoutAgentDown, exp_alerts: []}
+      - eval_time: 15m
+        alertname: AccelscoutCreatorDown
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The creator does not answer, so no type is created and no fence is raised or lifted."}
+      - eval_time: 50m
+        alertname: AccelscoutNotScraped
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Prometheus has no job whose name contains accelscout, so a dead agent would go unnoticed."}
+
+  - name: a fence that is refused, then full with nobody waiting, then full with Nodes waiting
+    interval: 1m
+    input_series:
+      - {series: accelscout_creator_fence_limit, values: 2x60}
+      - {series: accelscout_creator_fenced_nodes, values: 0x20 2x40}
+      - {series: accelscout_creator_unfenced_nodes, values: 2x20 0x20 7x20}
+      - {series: 'accelscout_creator_fence_writes_total{result="error"}', values: 0+1x20 20x30 21x10}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: AccelscoutFenceCannotWrite
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: The creator cannot raise or lift a fence. Its log says why.}
+      - {eval_time: 55m, alertname: AccelscoutFenceCannotWrite, exp_alerts: []}
+      - {eval_time: 20m, alertname: AccelscoutFenceAtLimit, exp_alerts: []}
+      - {eval_time: 40m, alertname: AccelscoutFenceAtLimit, exp_alerts: []}
+      - eval_time: 60m
+        alertname: AccelscoutFenceAtLimit
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The fence is at its limit, and leaves 7 degraded Nodes open to new pods.
+              runbook: docs/creator.md#at-the-limit

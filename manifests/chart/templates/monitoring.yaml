@@ -15,6 +15,10 @@ spec:
       interval: {{ .Values.podMonitor.interval }}
       relabelings:
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
+        {{- if not (contains "accelscout" (print $metadata.namespace "/" $metadata.name)) }}
+        # The alerts know these targets by their job, which is otherwise named after this object.
+        - {action: replace, replacement: accelscout, targetLabel: job}
+        {{- end }}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---
