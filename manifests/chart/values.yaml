@@ -38,7 +38,7 @@ condition:
 # Named layouts for Ascend chips, such as {small: {all: [vir02, vir02]}}. A Node's label `vnpu-layout` picks one.
 vnpu:
   layouts: {}
-  apply: false  # false only reports how the chips differ
+  apply: false  # false only reports how the chips differ; true also lets the pod write to the host's /etc
 
 # Publish through Node Feature Discovery's local source instead of the API. Needs `privileged`.
 featuresFile:

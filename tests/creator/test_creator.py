@@ -37,6 +37,11 @@ def test_a_missing_crd_is_one_line(machine, cluster):
         assert "CRD is not installed" in machine.refusal(mode, "--kubeconfig", cluster.admin, program=CREATOR)
 
 
+def test_the_help_gives_the_limit_and_a_wrong_one_is_wrong_usage(machine):
+    assert "10%" in machine.run("--help", program=CREATOR).stdout
+    assert "whole percentage" in machine.run("--fence", "--fence-limit=150%", program=CREATOR, code=2).stderr
+
+
 def test_from_cards_to_types(machine, empty, once):
     for name, gpus, init, arch in (
         ("a", [], "!9", "arm64"),

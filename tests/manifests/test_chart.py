@@ -1,14 +1,16 @@
+import re
 import shutil
 import tomllib
-from pathlib import Path
 
 import pytest
 import yaml
 
 from agent import __version__
 from scripts.generate_chart_data import generated_files
-from tests.support.chart import CHART, MANIFEST, by_name, helm, pod_of, render
+from tests.support.chart import CHART, MANIFEST, by_name, helm, pod_of, render, with_first_values
 from tests.support.machine import H20, PROJECT, T4, expect
+
+LAYOUTS = {"small": {"all": ["vir02", "vir02"]}}
 
 
 def variables(pod):
@@ -33,7 +35,8 @@ def test_the_generated_files_follow_the_source():
 def test_the_image_pins_every_dependency():
     pinned = (PROJECT / "requirements.txt").read_text().lower().replace("_", "-")
     for wanted in tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]:
-        assert f"\n{wanted.partition('>')[0]}==" in pinned
+        name = wanted.partition(">")[0]
+        assert (f"\n{name}==" in pinned) == (name != "kubernetes"), "the image does without that one alone"
 
 
 def test_the_agent_understands_every_setting_that_the_chart_gives_it(machine, tmp_path):
@@ -47,6 +50,18 @@ def test_the_agent_understands_every_setting_that_the_chart_gives_it(machine, tm
     words = "run", "--once", "--dry-run", "--features-file", tmp_path / "features", *paths
     lines = machine.run(*words, **variables(pod_of(objects["DaemonSet/accelscout"]))).stdout.splitlines()
     assert {"example.com/tier=large", "example.com/count=1", "nvidia.com/gpu.product=NVIDIA-H20"} <= set(lines)
+
+
+def test_every_variable_that_the_chart_sets_is_a_flag_of_run(machine):
+    on = {"enabled": True}
+    through_the_api = render(condition=on, vnpu={"layouts": LAYOUTS, "apply": True}, expect=0, compat=["gfd"])
+    through_a_file = render(featuresFile=on, driverRoot="/opt/driver", openConfidentialGpus=True, exclude=["10de:1eb8"])
+    given = {}
+    for objects in (through_the_api, through_a_file):
+        given |= variables(pod_of(objects["DaemonSet/accelscout"]))
+    assert given["ACCELSCOUT_EXPECT"] == "0"
+    flags = {name.removeprefix("ACCELSCOUT_").lower().replace("_", "-") for name in given}
+    assert flags - set(re.findall(r"--([a-z-]+)", machine.run("run", "--help").stdout)) == set()
 
 
 def test_an_unprivileged_pod_has_nothing_of_the_host():
@@ -71,6 +86,16 @@ def test_the_monitoring_objects_carry_the_files():
     )
     labels = objects["DaemonSet/accelscout"]["spec"]["template"]["metadata"]["labels"]
     assert objects["PodMonitor/accelscout"]["spec"]["selector"]["matchLabels"].items() <= labels.items()
+
+
+def test_the_job_is_named_as_the_alerts_expect_under_any_name():
+    def relabelled(*flags):
+        done = helm("template", CHART, "--set=podMonitor.enabled=true,fullnameOverride=scout", *flags)
+        (endpoint,) = by_name(done.stdout)["PodMonitor/scout"]["spec"]["podMetricsEndpoints"]
+        return {rule["targetLabel"]: rule.get("replacement") for rule in endpoint["relabelings"]}
+
+    assert relabelled() == {"node": None}
+    assert relabelled("--namespace=gpu") == {"node": None, "job": "accelscout"}
 
 
 @pytest.mark.parametrize(
@@ -110,8 +135,7 @@ def test_values_that_cannot_work_are_refused_by_name(values, why):
 
 def test_the_first_releases_values_are_enough(tmp_path):
     """With `--reuse-values`, Helm renders today's templates on the installed chart's values alone."""
-    chart = shutil.copytree(CHART, tmp_path / "chart")
-    shutil.copy(Path(__file__).with_name("values-0.1.yaml"), chart / "values.yaml")
+    chart = with_first_values(tmp_path)
     same = {"resources": {"requests": {"cpu": "100m"}}}
     switched_on = {"condition": {"enabled": True}, "creator": {"enabled": True, "fence": {"enabled": True}}}
     sized = {"sizing": {"enabled": True, "overcommit": False}}
@@ -149,6 +173,38 @@ def test_extra_volumes_join_the_hosts():
     pod = pod_of(render(extraVolumes=[volume], extraVolumeMounts=[mount])["DaemonSet/accelscout"])
     assert [each["name"] for each in pod["volumes"]] == ["host", "dev", "tools"]
     assert [each["mountPath"] for each in pod["containers"][0]["volumeMounts"]] == ["/host", "/dev", "/host/opt"]
+
+
+def test_the_hosts_etc_is_writable_only_for_splitting_chips():
+    def writable(**vnpu):
+        mounts = pod_of(render(vnpu={"layouts": LAYOUTS, **vnpu})["DaemonSet/accelscout"])["containers"][0][
+            "volumeMounts"
+        ]
+        return [mount["mountPath"] for mount in mounts if not mount.get("readOnly")]
+
+    assert writable() == ["/dev"]
+    assert writable(apply=True) == ["/dev", "/host/etc"]
+
+
+def cleanup_scopes(**values):
+    containers = pod_of(render(**values)["Job/accelscout-cleanup"])["containers"]
+    return [each["args"][1 : each["args"].index("--label-prefix")] for each in containers]
+
+
+def test_cleanup_covers_each_term_of_the_affinity_and_no_more():
+    terms = [
+        {"matchExpressions": [{"key": "pool", "operator": "In", "values": ["a", "b"]}]},
+        {"matchExpressions": [{"key": "spot", "operator": "DoesNotExist"}]},
+        {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["canary"]}]},
+        {"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": ["canary"]}]},
+        {},  # matches no Node
+    ]
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    assert cleanup_scopes(affinity=affinity) == [
+        ["--all", "-l", "kubernetes.io/os=linux,pool in (a,b)"],
+        ["--all", "-l", "kubernetes.io/os=linux,!spot"],
+        ["--node-name", "canary", "-l", "kubernetes.io/os=linux"],
+    ]
 
 
 def test_rights_come_only_with_their_feature():

@@ -4,73 +4,99 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.chart import CHART, helm, pod_of
-from tests.support.machine import H100, PROJECT, T4
+from tests.support.chart import CHART, account_token, apply, helm, pod_of, with_first_values
+from tests.support.cluster import NODES
+from tests.support.machine import PROJECT
 from tests.support.processes import eventually
+from tests.support.scheduling import add_worker, placed, pods_path, start_scheduler
 
-ROOM = {"capacity": {"cpu": "8", "memory": "32Gi", "pods": "50"}, "conditions": [{"type": "Ready", "status": "True"}]}
+JOB = "/apis/batch/v1/namespaces/accelscout/jobs/accelscout-cleanup"
+AGENTS = "app.kubernetes.io/component=agent"
+CLEANERS = "app.kubernetes.io/component=cleanup"
+CANARY = {"pool": "canary"}
+
+
+def taint(key, effect="NoSchedule"):
+    return {"key": key, "effect": effect}
 
 
 @pytest.fixture(scope="module")
 def plane(cluster):
-    flags = f"--kubeconfig={cluster.admin}", "--leader-elect=false", "--secure-port=0"
-    cluster.spawn("kube-controller-manager", *flags, "--controllers=daemonset,serviceaccount")
-    cluster.spawn("kube-scheduler", *flags)
+    """The cleanup Job can run on one Node alone, which is fenced."""
+    start_scheduler(cluster, ["daemonset", "job", "serviceaccount"])
+    add_worker(cluster, "fenced", CANARY, [taint("nvidia.com/gpu"), taint("accelscout.io/degraded")])
+    add_worker(cluster, "dead", CANARY, [taint("node.kubernetes.io/unreachable")])
+    add_worker(cluster, "other-pool", taints=[taint("example.com/reserved", "NoExecute")])
+    add_worker(cluster, "fargate", CANARY | {"eks.amazonaws.com/compute-type": "fargate"}, [taint("example.com/none")])
+    add_worker(cluster, "virtual", CANARY | {"type": "virtual-kubelet"}, [taint("example.com/none")])
+    cluster.kubectl("apply", "-f", PROJECT / "manifests/namespace.yaml")
     return cluster
 
 
-def add_node(plane, name, taints=()):
-    plane.add_node(name, status=ROOM)
-    plane.call("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": list(taints)}})
-
-
-def placed(plane, namespace):
-    return {
-        it["metadata"]["name"]: it["spec"].get("nodeName")
-        for it in plane.call("GET", f"/api/v1/namespaces/{namespace}/pods")["items"]
-    }
-
-
-def test_pods_are_bound_by_family_and_by_memory(machine, plane):
-    for name, gpus in (("cpu", []), ("t4", [T4]), ("h100", [H100])):
-        add_node(plane, name)
-        machine.nvidia(gpus)
-        machine.run("run", "--once", "--node-name", name, "--kubeconfig", plane.agent)
-    eventually(lambda: not plane.kubectl("get", "serviceaccount", "default", check=False).returncode)
-    plane.kubectl("create", "-f", PROJECT / "examples/pods.yaml")
-    eventually(lambda: placed(plane, "default") == {"by-family": "t4", "by-memory": "h100"})
-
-
-def test_install_and_uninstall(machine, plane):
-    add_node(plane, "tainted", [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}, {"key": "x", "effect": "NoExecute"}])
-    plane.kubectl("apply", "-f", PROJECT / "manifests/namespace.yaml")
-    done = helm("install", "accelscout", CHART, values={"creator": {"enabled": True}}, kubeconfig=plane.admin)
+def release(plane, *words, values=None):
+    done = helm(*words, values=values, kubeconfig=plane.admin)
     assert not done.returncode, done.stderr
-    eventually(lambda: "tainted" in placed(plane, "accelscout").values())
-    machine.run("run", "--once", "--node-name=tainted", "--kubeconfig", plane.agent)
 
-    def account(name):
-        return plane.kubeconfig(
-            name, {"token": plane.kubectl("-n", "accelscout", "create", "token", name).stdout.strip()}
-        )
 
-    creator, generic = account("accelscout-creator"), "instancetypes.accelscout.io/generic-linux-amd64"
+def account(plane, name):
+    return plane.kubeconfig(name, {"token": account_token(plane, name)})
+
+
+def run_agent(machine, plane, name):
+    machine.run("run", "--once", "--node-name", name, "--condition=AcceleratorsHealthy", "--kubeconfig", plane.admin)
+
+
+def run_cleanup_job(machine, plane):
+    """Does for the Job's pod what a kubelet would, and returns the pod's Node."""
+    ((name, node),) = eventually(lambda: placed(plane, "accelscout", CLEANERS)).items()
+    pod = pod_of(plane.call("GET", JOB))
+    (container,) = pod["containers"]
+    machine.run(*container["args"], "--kubeconfig", account(plane, pod["serviceAccountName"]))
+    plane.call("PATCH", f"{pods_path('accelscout')}/{name}/status", {"status": {"phase": "Succeeded"}})
+    return node
+
+
+def traces(plane, name):
+    """What accelscout has left on a Node."""
+    node = plane.call("GET", f"{NODES}/{name}")
+    keys = [*node["metadata"]["labels"], *node["metadata"].get("annotations", {})]
+    keys += [each["key"] for each in node["spec"].get("taints", [])]
+    conditions = [each["type"] for each in node["status"]["conditions"] if each["type"] != "Ready"]
+    return {key for key in keys if key.startswith("accelscout.io/")} | set(conditions)
+
+
+def test_a_canary_from_the_first_releases_values_to_its_uninstall(machine, plane, tmp_path):
+    first_values = {"creator": {"enabled": True}, "nodeSelector": CANARY}
+    release(plane, "install", "accelscout", with_first_values(tmp_path), values=first_values)
+    eventually(lambda: set(placed(plane, "accelscout", AGENTS).values()) == {"fenced", "dead"})
+    added = {"condition": {"enabled": True}, "creator": {"fence": {"enabled": True}}}
+    release(plane, "upgrade", "accelscout", CHART, "--reuse-values", values=added)
+    for name in ("fenced", "dead", "other-pool"):
+        run_agent(machine, plane, name)
+
+    creator = account(plane, "accelscout-creator")
+    generic = "instancetypes.accelscout.io/generic-linux-amd64"
     machine.run("--once", "--kubeconfig", creator, program="accelscout-creator")
     for verb in ("delete", "update", "patch"):
         assert plane.kubectl("auth", "can-i", verb, generic, config=creator, check=False).stdout == "no\n"
 
+    others = traces(plane, "other-pool")
+    assert {"accelscout.io/state", "AcceleratorsHealthy"} <= others
     with ThreadPoolExecutor() as pool:
-        leaving = pool.submit(helm, "uninstall", "accelscout", "--timeout=60s", kubeconfig=plane.admin)
-        jobs = "/apis/batch/v1/namespaces/accelscout/jobs"
-        (job,) = eventually(lambda: plane.call("GET", jobs)["items"])
+        leaving = pool.submit(release, plane, "uninstall", "accelscout", "--timeout=60s")
+        eventually(lambda: plane.call("GET", JOB))
         assert plane.kubectl("get", "clusterrolebinding", "accelscout", check=False).returncode
-        machine.run(*pod_of(job)["containers"][0]["args"], "--kubeconfig", account(pod_of(job)["serviceAccountName"]))
-        moment, met = (
-            job["metadata"]["creationTimestamp"],
-            [{"type": it, "status": "True"} for it in ("SuccessCriteriaMet", "Complete")],
-        )
-        status = {"startTime": moment, "completionTime": moment, "succeeded": 1, "conditions": met}
-        plane.call("PATCH", f"{jobs}/{job['metadata']['name']}/status", {"status": status})
-        assert not leaving.result().returncode, leaving.result().stderr
-    assert list(plane.labels("tainted")) == ["kubernetes.io/arch", "kubernetes.io/os"]
+        assert run_cleanup_job(machine, plane) == "fenced"
+        leaving.result()
+    assert [traces(plane, name) for name in ("fenced", "dead", "other-pool")] == [set(), set(), others]
+    assert "accelscout" not in plane.kubectl("get", "clusterrolebindings,validatingadmissionpolicies").stdout
     plane.kubectl("get", generic)
+
+
+def test_a_job_that_is_applied_with_the_agents_removes_nothing(machine, plane):
+    plane.call("DELETE", f"{pods_path('accelscout')}?gracePeriodSeconds=0")
+    run_agent(machine, plane, "fenced")
+    before = traces(plane, "fenced")
+    apply(plane)
+    run_cleanup_job(machine, plane)
+    assert traces(plane, "fenced") == before

@@ -1,6 +1,7 @@
 """Real Helm on the project's chart."""
 
 import json
+import shutil
 import subprocess
 
 import yaml
@@ -13,7 +14,7 @@ MANIFEST = PROJECT / "manifests/accelscout.yaml"
 
 
 def helm(*words, values=None, kubeconfig="/dev/null"):
-    command = [find_program("helm"), *map(str, words), "--namespace=accelscout", f"--kubeconfig={kubeconfig}"]
+    command = [find_program("helm"), "--namespace=accelscout", f"--kubeconfig={kubeconfig}", *map(str, words)]
     given = ["--values=-"] if values else []
     return subprocess.run([*command, *given], input=json.dumps(values), capture_output=True, text=True)
 
@@ -22,6 +23,13 @@ def render(*flags, **values):
     done = helm("template", "accelscout", CHART, *flags, values=values)
     assert not done.returncode, done.stderr
     return by_name(done.stdout)
+
+
+def with_first_values(folder):
+    """A copy of the chart whose defaults are those of release 0.1."""
+    chart = shutil.copytree(CHART, folder / "chart")
+    shutil.copy(PROJECT / "tests/manifests/values-0.1.yaml", chart / "values.yaml")
+    return chart
 
 
 def apply(cluster, *flags, **values):

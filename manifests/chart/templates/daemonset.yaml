@@ -48,6 +48,12 @@
 {{- $volumes = append $volumes (dict "name" "vnpu-layouts" "configMap" (dict "name" (printf "%s-vnpu-layouts" $name))) }}
 {{- end }}
 
+{{- if $v.vnpu.apply }}
+{{- /* The driver's library replaces /etc/vnpu.cfg by a rename at each change, and undoes the change if it cannot. */}}
+{{- $mounts = append $mounts (dict "name" "host-etc" "mountPath" "/host/etc") }}
+{{- $volumes = append $volumes (dict "name" "host-etc" "hostPath" (dict "path" "/etc" "type" "Directory")) }}
+{{- end }}
+
 {{- if $v.featuresFile.enabled }}
 {{- $_ := set $settings "FEATURES_FILE" "/features.d/accelscout" }}
 {{- $mounts = append $mounts (dict "name" "features" "mountPath" "/features.d") }}
