@@ -45,7 +45,7 @@ class _Lens:
         self._meanings: dict[object, Resolution] = {}
 
     def meaning(self, device: Device) -> Resolution:
-        model = device.vendor, device.name, device.pci_id, device.virtual
+        model = device.vendor, device.name, device.pci_id, device.virtual, device.revision
         if model not in self._meanings:
             self._meanings[model] = resolve(self._presets, *model)
         return self._meanings[model]

@@ -92,6 +92,7 @@ def _device(card: Card, driver: Driver, name_of_sibling: str | None) -> Device:
         memory_mib=_memory_mib(card),
         pci=card.function.address,
         pci_id=card.function.id,
+        revision=card.read("revision"),
         driver=driver.version or driver.kernel or card.rocm.driver,
         uuid=card.rocm.uuid,
         serial=card.read("serial_number") or card.rocm.serial,
@@ -127,7 +128,7 @@ def _unread(card: Card, device: Device, rocm_failed: bool, kfd_failed: bool) -> 
         unread.append("driver")
     if rocm_failed or kfd_failed:
         unread += [field for field in ("cores", "compute_capability") if not getattr(device, field)]
-    files = {"serial": "serial_number", "firmware": "vbios_version"}
+    files = {"serial": "serial_number", "firmware": "vbios_version", "revision": "revision"}
     if card.function.device != STRIX_HALO:  # whose memory is left out on purpose
         files["memory_mib"] = MEMORY
     for field, file in files.items():
