@@ -46,7 +46,7 @@ def plan_adoption(node: Metadata, question: Question) -> Adoption:
         return Adoption(name, Result.NOTHING_TO_ADOPT, left=left)
     lacking = ",".join(sorted(set(question.profiles) - comparison.agents_profiles))
     if lacking:
-        reason = f"its agent runs without --compat {lacking}, and would remove or rewrite the keys"
+        reason = f"its agent is of release 0.1 or runs without --compat {lacking}, and would not keep the keys"
         return Adoption(name, Result.REFUSED, reason=reason)
     return Adoption(name, Result.ADOPTED, taken, left)
 
