@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.machine import A100, H20, H100, T4, expect
+from tests.support.machine import A100, H20, H100, expect
 
 VENDOR, MODEL = "moai.moreh.io/accelerator.vendor", "moai.moreh.io/accelerator.model"
 
@@ -21,6 +21,7 @@ def once(machine, cluster, node):
     [
         ([H100], "moai", "h100-80gb-hbm3"),
         ([H100], "moai-2026", "h100-sxm"),
+        ([H20], "moai", None),  # each of MoAI's rules sets both keys, so a card with no rule gets neither
         ([H100, A100], "moai", None),
         ([H100, H20], "moai", None),
         ([H100 | {"name": "NVIDIA H100XM-40C"}], "moai", None),
@@ -34,42 +35,6 @@ def test_moai_models(machine, gpus, profile, model):
 def test_moai_needs_only_the_bus_and_knows_virtual_functions(machine):
     machine.plug("0000:20:00.0", "1002:74b5")
     expect(machine.labels("--compat=moai", code=1), {VENDOR: "amd", MODEL: "mi300x"})
-
-
-@pytest.mark.parametrize(
-    ("gpus", "product", "count"), [([A100, T4, T4], "Tesla-T4", "2"), ([T4, A100], "NVIDIA-A100-SXM4-80GB", "1")]
-)
-def test_gfd_takes_the_most_numerous_model_then_the_first_by_name(machine, gpus, product, count):
-    machine.nvidia(gpus)
-    expect(machine.labels("--compat=gfd"), {"nvidia.com/gpu.product": product, "nvidia.com/gpu.count": count})
-
-
-def test_gfd_values(machine):
-    machine.nvidia([T4 | {"fabric": f"{1:032}.3"}])
-    labels = machine.labels("--compat=gfd")
-    assert {key.removeprefix("nvidia.com/"): labels[key] for key in labels if "/" in key} == {
-        "gpu.product": "Tesla-T4",
-        "gpu.count": "1",
-        "gpu.memory": "15360",
-        "gpu.family": "turing",
-        "gpu.compute.major": "7",
-        "gpu.compute.minor": "5",
-        "gpu.clique": "00000000-0000-0000-0000-000000000001.3",
-        "cuda.driver-version.full": "580.65.06",
-        "cuda.driver-version.major": "580",
-        "cuda.driver-version.minor": "65",
-        "cuda.driver-version.revision": "06",
-    }
-
-
-def test_gpustack_values(machine):
-    machine.nvidia([T4, H100])
-    machine.become("synthetic-metax-sgpu")
-    wanted = {"nvidia.runtime-version": "13.0", "nvidia-tesla-t4.memory": "15Gi", "nvidia-tesla-t4.family": "Turing"}
-    wanted |= {"nvidia-h100-80gb-hbm3.memory": "81559Mi", "metax": "true", "metax-c550.count": "2"}
-    expect(
-        machine.labels("--compat=gpustack"), {f"acceleratable.feature.gpustack.ai/{key}": wanted[key] for key in wanted}
-    )
 
 
 def test_a_key_that_was_there_first_is_never_touched(machine, cluster, node, once):

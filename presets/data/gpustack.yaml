@@ -1,0 +1,23 @@
+# GPUStack's operator names an AMD card as the PCI ID Project's list does, whatever ROCm calls it.
+# These are the list's names for data-centre cards (pci.ids of 2026-08-22, by Martin Mares and Albert Pool, BSD-3-Clause).
+names:
+  '1002:738c': Arcturus GL-XL [Instinct MI100]
+  '1002:738e': Arcturus GL-XL [Instinct MI100]
+  '1002:73a1': Navi 21 [Radeon Pro V620]
+  '1002:73ae': Navi 21 [Radeon Pro V620 MxGPU]
+  '1002:7408': Aldebaran/MI200 [Instinct MI250X]
+  '1002:740c': Aldebaran/MI200 [Instinct MI250X/MI250]
+  '1002:740f': Aldebaran/MI200 [Instinct MI210]
+  '1002:7460': Navi 32 GL-XL [AMD Radeon PRO V710]
+  '1002:7461': Navi 32 [AMD Radeon PRO V710]
+  '1002:74a0': Aqua Vanjaram [Instinct MI300A]
+  '1002:74a1': Aqua Vanjaram [Instinct MI300X]
+  '1002:74a2': Aqua Vanjaram [Instinct MI308X]
+  '1002:74a5': Aqua Vanjaram [Instinct MI325X]
+  '1002:74a9': Aqua Vanjaram [Instinct MI300X HF]
+  '1002:74b5': Aqua Vanjaram [Instinct MI300X VF]
+  '1002:74b9': Aqua Vanjaram [Instinct MI325X VF]
+  '1002:74bd': Aqua Vanjaram [Instinct MI300X HF]
+  '1002:75a0': Aqua Vanjaram [Instinct MI350X]
+  '1002:75a3': Aqua Vanjaram [Instinct MI355X]
+  '1002:75a8': Aqua Vanjaram [Instinct MI350P]
