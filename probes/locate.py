@@ -43,24 +43,31 @@ def resolve(root: str | None, path: str) -> str:
     links_followed = 0
     while ahead:
         name = ahead.pop(0)
-        here = "/".join([base, *walked, name])
         if name == "..":
             walked = walked[:-1]  # at the root, this stays at the root
-        elif not os.path.islink(here):
+            continue
+        target = _link_target("/".join([base, *walked, name]))
+        if target is None:
             walked.append(name)
-        elif links_followed == MAX_LINKS:
+            continue
+        links_followed += 1
+        if links_followed > MAX_LINKS:
             return ""
-        else:
-            links_followed += 1
-            target = os.readlink(here)
-            if target.startswith("/"):
-                walked = []
-            ahead = _names(target) + ahead
+        if target.startswith("/"):
+            walked = []
+        ahead = _names(target) + ahead
     return "/".join([base, *walked]) or "/"
 
 
 def _names(path: str) -> list[str]:
     return [name for name in path.split("/") if name not in ("", ".")]
+
+
+def _link_target(path: str) -> str | None:
+    try:
+        return os.readlink(path)
+    except OSError:  # it is no link, or it is not there
+        return None
 
 
 def search_path() -> list[str]:
@@ -128,7 +135,8 @@ def _in_loader_cache(root: str | None, library: str) -> list[str]:
     cache = _read(find_file(root, [LOADER_CACHE]) or "", MAX_LOADER_CACHE)
     if ending not in cache:
         return []
-    return [os.fsdecode(text) for text in cache.split(b"\0") if text.startswith(b"/") and text.endswith(ending)]
+    paths = [os.fsdecode(text) for text in cache.split(b"\0") if text.startswith(b"/") and text.endswith(ending)]
+    return [path for path in paths if "/stubs/" not in path]  # CUDA's toolkit has a dummy there, for linking
 
 
 def _read(path: str, limit: int) -> bytes:

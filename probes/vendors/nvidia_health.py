@@ -6,19 +6,21 @@ from collections.abc import Iterator, Sequence
 from probes import Device
 from probes.faults import Fault
 from probes.peers import Measure, below_most
-from probes.vendors.nvml import REFUSED, Code, Fabric, Gpu, failed
+from probes.vendors.nvidia_gaps import address
+from probes.vendors.nvml import Code, Fabric, Gpu, failed
 
 FABRIC_IN_PROGRESS, FABRIC_COMPLETED = 2, 3
 # A reset, a reboot, a drain and then a reset, a bus reset, a system reboot. The others only concern peer traffic.
 RESETTING_ACTIONS = {1, 2, 4, 6, 7}
 # Cards whose NVLinks need a bridge, which an owner is free to leave off.
-BRIDGED = re.compile(r"(?i)PCIe|\b(NVL|RTX|A30|A40)\b")
+BRIDGED = re.compile(r"(?i)PCIe|\b(NVL|RTX|Quadro|Active|A30|A40)\b")
 # The faults that each health query can show.
 FAULTS_BY_QUERY = {
     "recovery_action": (Fault.RESET_REQUIRED, Fault.VENDOR_WARNING),
     "health": (Fault.MEMORY_FAILED, Fault.MEMORY_REPAIR_PENDING),
     "retirement_pending": (Fault.MEMORY_REPAIR_PENDING,),
     "uncorrectable_errors": (Fault.UNCORRECTABLE_ERRORS,),
+    "uncorrectable_sram_errors": (Fault.UNCORRECTABLE_ERRORS,),
     "clique": (Fault.FABRIC_ERROR, Fault.FABRIC_WAITING),
     "active_links": (Fault.LINKS_DOWN,),
 }
@@ -37,11 +39,11 @@ def with_health(device: Device, gpu: Gpu, links_down: bool) -> Device:
 
 
 def short_of_links(gpus: Sequence[Gpu]) -> set[str]:
-    """The addresses, as NVML spells them, of the cards with fewer active NVLinks than most of their like."""
+    """The addresses of the cards with fewer active NVLinks than most of their like."""
     return below_most(
-        Measure(place=gpu["pci"]["address"], model=gpu["pci"]["id"], amount=gpu["active_links"])
+        Measure(place=place, model=gpu["pci"]["id"], amount=gpu["active_links"])
         for gpu in gpus
-        if "pci" in gpu and "active_links" in gpu and not _links_are_off_by_choice(gpu)
+        if (place := address(gpu)) and "active_links" in gpu and not _links_are_off_by_choice(gpu)
     )
 
 
@@ -68,9 +70,18 @@ def _memory_faults(gpu: Gpu) -> Iterator[Fault]:
         yield Fault.MEMORY_FAILED
     if (rows and rows["pending"]) or gpu.get("retirement_pending"):
         yield Fault.MEMORY_REPAIR_PENDING
-    healed = rows and rows.get("uncorrectable") and not rows["pending"] and not rows["failed"]
-    if gpu.get("uncorrectable_errors") and not healed and not failed(gpu, "health"):
+    if _has_unrepaired_errors(gpu):
         yield Fault.UNCORRECTABLE_ERRORS
+
+
+def _has_unrepaired_errors(gpu: Gpu) -> bool:
+    if gpu.get("uncorrectable_sram_errors"):
+        return True  # remapping repairs only the card's main memory
+    if not gpu.get("uncorrectable_errors") or failed(gpu, "health"):
+        return False
+    rows = gpu.get("health")
+    repaired = rows and rows.get("uncorrectable") and not rows["pending"] and not rows["failed"]
+    return not repaired
 
 
 def _fabric_faults(fabric: Fabric | None) -> Iterator[Fault]:
@@ -96,6 +107,6 @@ def _unread_faults(gpu: Gpu) -> set[Fault]:
     unread = {fault for query, faults in FAULTS_BY_QUERY.items() if failed(gpu, query) for fault in faults}
     if failed(gpu, "health") and gpu.get("uncorrectable_errors"):
         unread.add(Fault.UNCORRECTABLE_ERRORS)  # only the remapping tells whether they were dealt with
-    if "health" not in gpu and (_in_mig_mode(gpu) or gpu["errors"].get("health") in REFUSED):
-        unread.add(Fault.MEMORY_FAILED)  # a failed remapping is for good, though MIG or a refusal now hides it
+    if "health" not in gpu and _in_mig_mode(gpu):
+        unread.add(Fault.MEMORY_FAILED)  # a failed remapping is for good, though MIG mode now hides it
     return unread

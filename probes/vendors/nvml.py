@@ -85,6 +85,7 @@ class Gpu(TypedDict, total=False):
     health: Remapping
     retirement_pending: bool
     uncorrectable_errors: int  # since the driver loaded
+    uncorrectable_sram_errors: int  # those of them that were in caches and registers
     clique: Fabric
     active_links: int
 
@@ -97,8 +98,11 @@ class System(TypedDict, total=False):
 
 
 def failed(gpu: Gpu, query: str) -> bool:
-    """Whether the query went wrong in a way that may pass. One that is unsupported or refused did not."""
-    return query in gpu["errors"] and gpu["errors"][query] not in UNSUPPORTED | REFUSED
+    """Whether the query has an answer that could not be had, so that its last one stands.
+
+    A refusal counts: a card in MIG mode may refuse to tell its memory, which is still what it was.
+    """
+    return query in gpu["errors"] and gpu["errors"][query] not in UNSUPPORTED
 
 
 def query(library_path: str) -> System:
@@ -164,6 +168,7 @@ def _gpu(nv: Any, index: int) -> dict[str, Any]:
         health=lambda: _remapping(nv, gpu),
         retirement_pending=lambda: bool(nv.nvmlDeviceGetRetiredPagesPendingStatus(gpu)),
         uncorrectable_errors=lambda: _uncorrectable_errors(nv, gpu),
+        uncorrectable_sram_errors=lambda: _uncorrectable_sram_errors(nv, gpu),
         clique=lambda: _fabric(nv, gpu),
         active_links=lambda: _active_links(nv, gpu),
     )
@@ -222,6 +227,11 @@ def _uncorrectable_errors(nv: Any, gpu: Any) -> int:
     return int(nv.nvmlDeviceGetTotalEccErrors(gpu, nv.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nv.NVML_VOLATILE_ECC))
 
 
+def _uncorrectable_sram_errors(nv: Any, gpu: Any) -> int:
+    kind = nv.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
+    return int(nv.nvmlDeviceGetMemoryErrorCounter(gpu, kind, nv.NVML_VOLATILE_ECC, nv.NVML_MEMORY_LOCATION_SRAM))
+
+
 def _fabric(nv: Any, gpu: Any) -> Fabric:
     try:
         info = nv.c_nvmlGpuFabricInfoV_t()
@@ -240,9 +250,12 @@ def _fabric(nv: Any, gpu: Any) -> Fabric:
 def _active_links(nv: Any, gpu: Any) -> int:
     states = []
     for link in range(nv.NVML_NVLINK_MAX_LINKS):
-        # A link that the card lacks or has disabled is unsupported, and later ones may still be up.
-        with contextlib.suppress(nv.NVMLError_NotSupported, nv.NVMLError_InvalidArgument):
+        try:
             states.append(nv.nvmlDeviceGetNvLinkState(gpu, link))
+        except nv.NVMLError_NotSupported:  # the card lacks this link or has disabled it, and later ones may be up
+            continue
+        except nv.NVMLError_InvalidArgument:  # past the last link that this driver knows
+            break
     if not states:
         raise nv.NVMLError(Code.NOT_SUPPORTED.value)
     return sum(map(bool, states))

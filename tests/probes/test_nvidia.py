@@ -25,6 +25,11 @@ def test_all_that_nvml_gives(machine):
             "compute_capability": "9.0",
             "cores": 16896,
             "runtime": "13.0",
+            "serial": None,
+            "firmware": None,
+            "numa_node": None,
+            "faults": [],
+            "details": {"mode": "compute"},
         }
     ]
 
@@ -99,3 +104,36 @@ def test_nvml_under_each_driver_root_of_the_host(machine, tmp_path, folder):
     (host.libraries / "libnvidia-ml.so.1").rename(host.root / folder / "libnvidia-ml.so.580")
     (host.root / folder / "libnvidia-ml.so.1").symlink_to(f"/{folder}/libnvidia-ml.so.580")
     expect(machine.labels("--host-root", host.root, "--sysfs", host.sysfs), {"state": "ready", "product": "Tesla-T4"})
+
+
+def test_serial_and_firmware_unless_they_are_zeros(machine):
+    real = {"serial": "1650000000042", "firmware": "96.00.74.00.01"}
+    machine.nvidia([H100 | real, H100 | {"serial": "0000000000000", "firmware": "00.00.00.00.00"}])
+    first, second = machine.json("discover")["devices"]
+    expect(first, real)
+    expect(second, dict.fromkeys(real))
+
+
+def test_every_scan_closes_nvml(machine):
+    machine.nvidia([H100, H100 | {"open": "!15"}])
+    machine.labels()
+    assert (
+        (machine.root / "nvml-calls-closed").read_text().split() == [str(pid) for pid in machine.nvml_callers()] != []
+    )
+
+
+@pytest.mark.parametrize("name", ["DGX Display", "NVIDIA DGX Display"])
+def test_a_display_card_is_no_device(machine, name):
+    machine.nvidia([A100, {"name": name, "id": "1fb0", "mib": 4096}, A100])
+    expect(machine.labels(), {"state": "ready", "count": "2", "family": "nvidia-a100-80gb", "memory-mib": "81920"})
+
+
+@pytest.mark.parametrize("trouble", [{}, {"virtual": "!999"}, {"pci": "!999"}, {"open": "!4"}])
+def test_a_vgpu_host_offers_pods_no_card(machine, trouble):
+    machine.nvidia([T4 | {"virtual": 3}, T4 | {"virtual": 3} | trouble])
+    expect(machine.labels(), {"state": "ready", "present": "false", "count": "0", "family": None})
+
+
+def test_a_card_that_is_passed_into_this_machine_is_an_ordinary_one(machine):
+    machine.nvidia([T4 | {"virtual": 1}])
+    expect(machine.labels(), {"count": "1", "family": "nvidia-t4"})

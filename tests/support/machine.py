@@ -42,7 +42,7 @@ def mig(*profiles):
 
 
 def compile_c(*words):
-    subprocess.run(["cc", "-O1", *map(str, words)], check=True)
+    subprocess.run(["cc", "-O0", *map(str, words)], check=True)
 
 
 def replace_file(path, text, mode=0o644):

@@ -118,6 +118,13 @@ int nvmlDeviceGetTotalEccErrors(handle gpu, int uncorrected, int lifetime, uint6
     return SUCCESS;
 }
 
+/* "sram" is those of them that were in SRAM, which is place 7. */
+int nvmlDeviceGetMemoryErrorCounter(handle gpu, int uncorrected, int lifetime, int place, uint64_t *count) {
+    NEED(gpu, "sram");
+    *count = uncorrected && !lifetime && place == 7 ? atoi(value) : 1000;
+    return SUCCESS;
+}
+
 /* "recovery" is the recovery action. As in NVML, its error is the field's and not the call's. */
 struct field { uint32_t id, scope; int64_t time, latency; uint32_t type, code, number, unused; };
 int nvmlDeviceGetFieldValues(handle gpu, int count, struct field *fields) {

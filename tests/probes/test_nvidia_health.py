@@ -1,0 +1,121 @@
+"""NVIDIA's faults and their look-alikes, through the real binding on a stand-in library."""
+
+import pytest
+
+from tests.support.machine import FAULTS, H100, NO_CLIQUE, SOUND, Machine, expect, mig
+
+SOUND_H100 = H100 | SOUND
+PCIE = {"name": "NVIDIA H100 PCIe"}
+HEALTH_QUERIES = ("recovery", "remap", "retiring", "ecc", "sram", "fabric", "links")
+NO_EVIDENCE = dict.fromkeys(SOUND)
+# What differs from a sound card, then the health and the faults that it must give.
+CARDS = {
+    "sound": ({}, "ok"),
+    "recovery-by-reset": ({"recovery": 1}, "failed", "reset-required"),
+    "recovery-by-reboot": ({"recovery": 2}, "failed", "reset-required"),
+    "recovery-by-drain-and-reset": ({"recovery": 4}, "failed", "reset-required"),
+    "recovery-of-peer-traffic": ({"recovery": 3}, "warning", "vendor-warning"),
+    "recovery-of-a-later-driver": ({"recovery": 99}, "warning", "vendor-warning"),
+    "remap-failed": ({"remap": "0 1"}, "failed", "memory-failed"),
+    "remap-pending": ({"remap": "1 0"}, "warning", "memory-repair-pending"),
+    "page-waits-to-retire": ({"remap": None, "retiring": 1}, "warning", "memory-repair-pending"),
+    "error-with-no-remap": ({"ecc": 1}, "warning", "uncorrectable-errors"),
+    "error-before-ampere": ({"ecc": 1, "remap": None, "retiring": 0}, "warning", "uncorrectable-errors"),
+    "error-waits": ({"ecc": 1, "remap": "1 0 1"}, "warning", "memory-repair-pending", "uncorrectable-errors"),
+    "sram-error-beside-an-old-remap": ({"ecc": 1, "sram": 1, "remap": "0 0 3"}, "warning", "uncorrectable-errors"),
+    "fabric-error": ({"fabric": f"{NO_CLIQUE} 3 999"}, "failed", "fabric-error"),
+    "fabric-error-on-driver-535": ({"fabric": f"{NO_CLIQUE} 3 10", "fabric_v2": "!13"}, "failed", "fabric-error"),
+    "fabric-in-progress": ({"fabric": f"{NO_CLIQUE} 2 999"}, "warning", "fabric-waiting"),
+    "two-faults": ({"remap": "0 1", "fabric": f"{NO_CLIQUE} 2 0"}, "failed", "fabric-waiting", "memory-failed"),
+    # Look-alikes.
+    "error-healed-by-a-remap": ({"ecc": 2, "sram": 0, "remap": "0 0 1"}, "ok"),
+    "error-whose-remap-cannot-be-read": ({"ecc": 2, "remap": "!999"}, "ok"),
+    "no-fabric": ({"fabric": f"{NO_CLIQUE} 0 999"}, "ok"),
+    "fabric-not-started": ({"fabric": f"{NO_CLIQUE} 1 999"}, "ok"),
+    "fabric-status-unsupported": ({"fabric": f"{NO_CLIQUE} 3 3"}, "ok"),
+    "mig-hides-remaps-and-links": (mig("1g.10gb") | {"remap": None, "links": "0" * 18}, "ok"),
+    "nothing-is-supported": (NO_EVIDENCE, "unknown"),
+    "no-fabric-and-no-bridge": (NO_EVIDENCE | PCIE | {"fabric": f"{NO_CLIQUE} 0 0", "links": "00"}, "unknown"),
+}
+# Error 16 counts wherever it turns up. No other error is a fault: invalid, unsupported, refused, missing, blocked,
+# of another version, deprecated or unexplained.
+for query in ("open", "name", "pci", "uuid", "serial", "mib", "mig", *HEALTH_QUERIES):
+    CARDS[f"error-16-from-{query}"] = ({query: "!16"}, "failed", "reset-required")
+for code in (2, 3, 4, 13, 17, 25, 26, 999):
+    CARDS[f"error-{code}-from-all"] = (dict.fromkeys(HEALTH_QUERIES, f"!{code}"), "unknown")
+    CARDS[f"error-{code}-from-one"] = ({"recovery": f"!{code}"}, "ok")
+
+
+def verdicts(machine):
+    return [(device["health"], *device["faults"]) for device in machine.json("discover")["devices"]]
+
+
+@pytest.fixture(scope="module")
+def verdict_by_card(tmp_path_factory):
+    """One scan of a machine that has all of the cards."""
+    machine = Machine(tmp_path_factory.mktemp("cards"))
+    machine.nvidia([SOUND_H100 | facts for facts, *_ in CARDS.values()])
+    return dict(zip(CARDS, verdicts(machine), strict=True))
+
+
+@pytest.mark.parametrize("card", CARDS)
+def test_the_verdict_on_one_card(verdict_by_card, card):
+    assert verdict_by_card[card] == CARDS[card][1:]
+
+
+def test_the_samples_that_other_tests_use_give_their_faults(machine):
+    machine.nvidia([SOUND_H100 | facts for facts in FAULTS.values()])
+    found = machine.json("discover")
+    faults = [device["faults"] for device in found["devices"]]
+    assert faults == [[fault] for fault in FAULTS if fault != "lost"]
+    assert "lost" in found["reason"]
+
+
+# Cards of one id, by the state of each NVLink, and which of them has links down.
+GROUPS = {
+    "one-is-short": ({}, ["1100", "1111", "1111"], [0]),
+    "one-has-none": ({}, ["1111", "0000", "1111"], [1]),
+    "some-links-are-disabled": ({}, ["-111", "1-11", "111-", "-11-"], [3]),
+    "none-is-active-anywhere": ({}, ["0000"] * 3, []),
+    "half-are-short": ({}, ["1100", "1100", "1111", "1111"], []),
+    "two-are-too-few-to-compare": ({}, ["1100", "1111"], []),
+    "one-is-left-off-the-bridge": (PCIE, ["1111", "1111", "0000"], []),
+    "a-bridge-is-half-up": (PCIE, ["1111", "1111", "1100"], [2]),
+}
+
+
+def test_links_are_down_only_against_most_cards_of_the_same_id(machine):
+    gpus, wanted = [], []
+    for number, (name, (model, links, short)) in enumerate(GROUPS.items()):
+        gpus += [SOUND_H100 | model | {"id": f"{0x3000 + number:x}", "links": each, "serial": name} for each in links]
+        wanted += [(name, ["links-down"] if index in short else []) for index in range(len(links))]
+    machine.nvidia(gpus)
+    assert [(device["serial"], device["faults"]) for device in machine.json("discover")["devices"]] == wanted
+
+
+def test_a_card_that_cannot_be_opened_until_it_is_reset_is_found_on_the_bus(machine):
+    machine.nvidia([SOUND_H100, SOUND_H100 | {"open": "!16"}, SOUND_H100 | {"open": "!15"}, SOUND_H100])
+    machine.unplug("0000:82:00.0")
+    found = machine.json("discover")
+    closed = found["devices"][1]
+    expect(closed, {"pci": "0000:81:00.0", "name": H100["name"], "faults": ["reset-required"], "uuid": None})
+    assert found["labels"]["accelscout.io/usable"] == "2"
+
+
+def test_the_only_card_needs_a_reset(machine):
+    machine.nvidia([SOUND_H100 | {"open": "!16"}])
+    wanted = {"state": "degraded", "family": "nvidia-h100", "usable": "0", "vendor.nvidia.driver": "580.65.06"}
+    expect(machine.labels(), wanted)
+
+
+@pytest.mark.parametrize(("query", "health"), [("open", "unknown"), ("name", "ok")])
+def test_a_card_that_this_process_may_not_open_is_no_fault(machine, query, health):
+    machine.nvidia([SOUND_H100, SOUND_H100 | {query: "!4"}])
+    wanted = {"state": "ready", "count": "2", "health": health, "product": "NVIDIA-H100-80GB-HBM3"}
+    expect(machine.labels(), wanted)
+
+
+@pytest.mark.parametrize(("code", "cause"), [(4, "no-permission"), (17, "no-permission"), (999, "tool-error")])
+def test_when_no_card_opens_the_probe_has_failed_and_no_card_has(machine, code, cause):
+    machine.nvidia([SOUND_H100 | {"open": f"!{code}"}] * 2)
+    expect(machine.json("discover", code=1), {"state": "unverified", "reason": f"nvidia: {cause}"})
