@@ -124,6 +124,8 @@ def _unread(card: Card, device: Device, rocm_failed: bool, kfd_failed: bool) -> 
     unread = []
     if rocm_failed:
         unread += ["name", "uuid"]  # each source has its own name for a card, and a failure must not flip it
+    if not device.name and "product_name" in card.files:
+        unread += ["name", "details"]
     if rocm_failed and not device.driver:
         unread.append("driver")
     if rocm_failed or kfd_failed:

@@ -113,6 +113,22 @@ def test_while_the_tool_is_broken_the_name_stays_and_the_rest_is_fresh(machine, 
     expect(labels_after_a_pass("6.16.6", 196288), wanted)
 
 
+def test_files_that_cannot_be_read_on_one_card_change_no_label(machine, cluster, node):
+    def labels_after_a_pass():
+        machine.run("run", "--once", "--compat=amd", "--node-name", node, "--kubeconfig", cluster.agent)
+        return cluster.labels(node)
+
+    files = {"product_name": "AMD Instinct MI300X OAM", "current_compute_partition": "DPX"}
+    for address in (CARD, "0000:30:00.0"):
+        machine.plug_amd(address, "74a1", **files, **{"ras/umc_err_count": "ue: 0"})
+    before = labels_after_a_pass()
+    expect(short(before), {"product": "AMD-Instinct-MI300X-OAM", "partition.dpx": "4", "health": "ok"})
+    for name in (*files, "mem_info_vram_total", "ras/umc_err_count"):
+        (machine.bus / CARD / name).unlink()
+        (machine.bus / CARD / name).mkdir()  # listed, and unreadable even by root
+    assert labels_after_a_pass() == before
+
+
 def test_the_kernels_own_driver_has_the_kernels_version(machine):
     machine.plug_amd(CARD, "74a1")
     replace_file(machine.sysfs / "module/amdgpu/initstate", "live")

@@ -12,7 +12,7 @@ from probes.catalog import BUILT_IN, wanted_by
 from probes.finding import Finding
 from probes.live_host import LiveHost
 from probes.machine import Machine
-from tests.support.machine import expect, replace_file
+from tests.support.machine import expect, replace_file, short
 
 FIRST, SECOND = "0000:10:00.0", "0000:11:00.0"
 
@@ -147,6 +147,21 @@ def test_neuron_devices_get_an_address_only_where_it_is_certain(machine):
     assert [device.pci for device in neuron(machine, {})] == [FIRST]
     assert [device.pci for device in neuron(machine, {}, {})] == [None, None]
     expect(machine.labels(), {"state": "ready", "count": "2", "family": "aws-trainium"})
+
+
+def test_a_neuron_device_that_leaves_its_driver_and_returns(machine, cluster, node):
+    """Meanwhile the others go by their addresses, and that change of names must not look like vanishing."""
+
+    def labels_after_a_pass():
+        machine.run("run", "--once", "--node-name", node, "--kubeconfig", cluster.agent)
+        return short(cluster.labels(node))
+
+    neuron(machine, {}, {}, {})
+    expect(labels_after_a_pass(), {"state": "ready", "count": "3"})
+    machine.bind(SECOND, None)
+    expect(labels_after_a_pass(), {"state": "degraded", "count": "2"})
+    machine.bind(SECOND, "neuron-driver")
+    expect(labels_after_a_pass(), {"state": "ready", "count": "3"})
 
 
 def test_a_neuron_counter_that_cannot_be_read_keeps_the_last_health(machine):
