@@ -13,8 +13,9 @@ from tests.support.machine import PROJECT, compile_c, expect, replace_file, shor
 CARD = "0000:20:00.0"
 
 
-def install_amdsmi(machine, parts, major=26):
+def install_amdsmi(machine, parts, major=26, on_load=""):
     source = (PROJECT / "tests/support/amdsmi_stand_in.c").read_text()
+    source += f"__attribute__((constructor)) static void on_load(void) {{ {on_load} }}\n"
     wrapper = Path(find_spec("amdsmi").origin).with_name("amdsmi_wrapper.py").read_text()
     others = {name for name in re.findall(r"libamd_smi\.so'\]\.(\w+)", wrapper) if f" {name}(" not in source}
     (whole := machine.root / "amdsmi.c").write_text(
@@ -97,6 +98,14 @@ def test_a_tool_that_hangs_crashes_or_babbles_costs_only_the_name(machine, scrip
     assert found["state"] == "ready"
     expect(device, {"name": None, "family": "amd-mi300x", "memory_mib": 196592, "partitions": {"dpx": 2}})
     expect(device, {"serial": "S123", "firmware": "113-M3000100-102", "faults": ["uncorrectable-errors"]})
+
+
+@pytest.mark.parametrize("on_load", ["int pause(void); pause();", "__builtin_trap();"], ids=["hangs", "crashes"])
+def test_a_library_that_takes_its_process_with_it_costs_only_the_name(machine, on_load):
+    machine.plug_amd(CARD, "74a1")
+    install_amdsmi(machine, 1, on_load=on_load)
+    wanted = {"state": "ready", "family": "amd-mi300x", "memory-mib": "196592", "product": None}
+    expect(machine.labels("--probe-timeout=4"), wanted)
 
 
 def test_while_the_tool_is_broken_the_name_stays_and_the_rest_is_fresh(machine, cluster, node):
