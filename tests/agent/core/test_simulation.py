@@ -1,0 +1,78 @@
+"""Thousands of seeded sequences of troubles, against the core's promises. A failure names its seed.
+
+SIMULATIONS=20000 runs more of each kind.
+"""
+
+import contextlib
+import os
+from itertools import groupby
+from random import Random
+
+from agent.core import actions
+from tests.support.simulation import troubles
+from tests.support.simulation.hardware import MODELS, Hardware
+from tests.support.simulation.promises import Promises, check_counts, check_truth
+from tests.support.simulation.world import World
+
+SEEDS = range(int(os.environ.get("SIMULATIONS", "700")))
+PAUSES = (0, 0.03, 0.3, 1, 2, 6, 20)  # between two troubles
+SETTLING_SECONDS = 150
+
+
+def new_world(presets, seed):
+    chance = Random(seed)
+    hardware = Hardware.of(*chance.choices(list(MODELS), k=chance.randint(1, 3)))
+    profiles = chance.choice([(), ("gfd",)])
+    condition = chance.choice([None, "AcceleratorsHealthy"])
+    world = World(presets, hardware, seed, profiles, condition=condition)
+    Promises(world)
+    return world.start()
+
+
+@contextlib.contextmanager
+def story(world, seed, kinds):
+    """Lets some troubles happen, and adds them to any failure."""
+    told = [f"seed {seed}"]
+    try:
+        for trouble in world.chance.choices(kinds, k=world.chance.randint(3, 10)):
+            told.append(f"{world.now:.2f} {trouble.__name__}")
+            trouble(world)
+            world.run(world.chance.choice(PAUSES))
+        troubles.calm(world)
+        yield world.run(SETTLING_SECONDS)
+    except AssertionError as error:
+        error.add_note("\n".join(told))
+        raise
+
+
+def test_after_anything_the_labels_settle_on_the_truth_and_then_nothing_is_sent(presets):
+    everything = troubles.HARMLESS + troubles.HARDWARE + troubles.CLUSTER + troubles.MEDDLING
+    for seed in SEEDS:
+        with story(new_world(presets, seed), seed, everything) as world:
+            check_truth(world)
+            at_rest = world.now
+            world.run(70).start().run(15)
+            assert world.done(actions.PatchNode | actions.WriteCondition | actions.Announce, since=at_rest) == []
+            assert len(world.done(actions.Request, since=at_rest)) == bool(world.orders.condition)  # a start reads it
+
+
+def test_the_counts_always_add_up_and_each_change_of_state_is_one_event(presets):
+    for seed in SEEDS:
+        world = new_world(presets, seed)
+        states = ["ready"]
+
+        def see_node(*_, world=world, states=states):
+            check_counts(world.labels)
+            states.append(world.labels.get("state", "ready"))
+
+        world.observers.append(see_node)
+        with story(world, seed, troubles.HARDWARE + troubles.CLUSTER):
+            reasons = [event.reason for event in world.done(actions.Announce) if event.reason != "AcceleratorFault"]
+            assert reasons == [f"Accelerators{state.title()}" for state, _ in groupby(states)][1:]
+
+
+def test_harmless_troubles_change_no_label(presets):
+    for seed in SEEDS:
+        world = new_world(presets, seed).run(5)
+        with story(world, seed, troubles.HARMLESS):
+            assert world.done(actions.PatchNode | actions.WriteCondition | actions.Announce, since=5) == []

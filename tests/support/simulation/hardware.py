@@ -1,0 +1,75 @@
+"""Cards on a bus, and what their vendors' probes would say of them."""
+
+from dataclasses import dataclass, field
+
+from probes import Cause, Device, Partition, PciFunction, Reading
+from probes.catalog import BUILT_IN
+
+PROBES = [probe for probe in BUILT_IN if probe.vendor in ("nvidia", "cambricon")]
+MODELS = {
+    "nvidia-h100": Device("nvidia", "NVIDIA H100 80GB HBM3", 81559, pci_id="10de:2330"),
+    "nvidia-t4": Device("nvidia", "Tesla T4", 15360, pci_id="10de:1eb8"),
+    "cambricon-mlu370": Device("cambricon", "MLU370-X8", 23374, pci_id="cabc:0370"),
+}
+
+
+@dataclass
+class Card:
+    family: str
+    number: int
+    is_plugged: bool = True
+    answers: bool = True
+    is_split: bool = False
+    faults: tuple = ()
+
+    @property
+    def address(self):
+        return f"0000:{self.number + 16:02x}:00.0"
+
+    @property
+    def function(self):
+        model = MODELS[self.family]
+        pci_class = "030200" if model.vendor == "nvidia" else "120000"
+        return PciFunction(self.address, *model.pci_id.split(":"), pci_class, model.vendor)
+
+    def device(self, health_is_readable):
+        device = MODELS[self.family]._replace(pci=self.address, uuid=f"GPU-{self.number}", driver="1.0")
+        device = device._replace(partitions=(Partition("1g.10gb"),) if self.is_split else ())
+        if health_is_readable:
+            return device._replace(health="ok").with_faults(*self.faults)
+        return device._replace(unread=("health",))
+
+
+@dataclass
+class Hardware:
+    """A tool's mood is "fails", "hangs", "short" (it leaves out a card) or "no-health"."""
+
+    cards: list
+    mood: dict = field(default_factory=dict)  # by vendor, until it is changed
+    next_moods: dict = field(default_factory=dict)  # by vendor, a list with one for each of its next runs
+
+    @classmethod
+    def of(cls, *families):
+        return cls([Card(family, number) for number, family in enumerate(families)])
+
+    @property
+    def plugged(self):
+        return [card for card in self.cards if card.is_plugged]
+
+    @property
+    def bus(self):
+        return tuple(card.function for card in self.plugged)
+
+    def run_probe(self, asked):
+        """The finding, and how many seconds it takes."""
+        queued = self.next_moods.get(asked.vendor)
+        mood = queued.pop(0) if queued else self.mood.get(asked.vendor)
+        if mood == "hangs":
+            return asked.failed(Cause.TIMEOUT, "made up"), 30.0
+        listed = [card for card in self.plugged if card.answers and card.family.startswith(asked.vendor)]
+        devices = tuple(card.device(health_is_readable=mood != "no-health") for card in listed)
+        if mood == "short":
+            devices = devices[:-1]
+        if mood == "fails" or not devices:
+            return asked.failed(Cause.TOOL_ERROR, "made up"), 0.1
+        return asked._replace(reading=Reading(devices)), 0.2

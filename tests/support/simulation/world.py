@@ -1,0 +1,175 @@
+"""Does what the core asks, after the delays that the real world has, and keeps a history for tests to judge."""
+
+import heapq
+from itertools import count
+from random import Random
+
+from agent.core import actions, events
+from agent.core.core import Core
+from agent.core.orders import Orders
+from agent.kube.errors import ApiError
+from agent.settings import Settings
+from tests.support.machine import short
+from tests.support.simulation.hardware import PROBES
+from tests.support.simulation.server import NAME, Server
+
+BUS_POLL_SECONDS = 1.5
+MAX_STEPS_AT_ONE_TIME = 200
+
+
+class World:
+    """`observers` hear each event and the actions that it led to, before those are done."""
+
+    def __init__(self, presets, hardware, seed=0, profiles=(), expect=None, **orders):
+        self.chance = Random(seed)
+        self.hardware = hardware
+        self.orders = Orders(Settings(profiles=profiles, expect=expect), presets, PROBES, NAME)._replace(**orders)
+        self.now = 0.0
+        self.history = []  # (time, action)
+        self.observers = []
+        self.next_replies = []  # for the next patches: an HTTP status, "lost" (after it was applied) or "slow"
+        self.is_reachable = True
+        self.is_watching = False
+        self.watch_is_silent = False
+        self.core = None
+        self._agenda = []
+        self._order = count()
+        self._watch = 0  # rises with each new watch, which ends the events of the last
+        self._watch_busy_until = 0.0
+        self.server = Server(self._tell_watch)
+
+    # What tests do
+
+    def start(self):
+        """Starts the agent, or kills it and starts it again."""
+        self.core = Core(self.orders, self.now, self.chance)
+        self.started_at = self.now
+        self.is_watching = False
+        self._bus_seen = None
+        self._probes_running = {}
+        self._look_at_bus()
+        self._connect_soon(0.05)
+        return self
+
+    def run(self, seconds):
+        until = self.now + seconds
+        steps_at_this_time = 0
+        while (due := min(self._agenda[0][0] if self._agenda else until, self.core.wake_at)) < until:
+            steps_at_this_time = steps_at_this_time + 1 if due <= self.now else 0
+            assert steps_at_this_time < MAX_STEPS_AT_ONE_TIME, "the core spins"
+            self.now = max(self.now, due)
+            if self._agenda and self._agenda[0][0] <= self.now:
+                heapq.heappop(self._agenda)[2]()
+            else:
+                self.post(events.Tick())
+        self.now = until
+        return self
+
+    def bus_changed(self):
+        self._later(self.chance.uniform(0, BUS_POLL_SECONDS), self._look_at_bus)
+
+    def edit(self, labels=(), annotations=()):
+        self.server.patch({"metadata": {"labels": dict(labels), "annotations": dict(annotations)}}, "someone")
+
+    def lose_watch(self):
+        self.is_watching = False
+        self.post(events.WatchLost())
+        self._connect_soon(1.0)
+
+    def post(self, event):
+        decided = self.core.decide(event, self.now)
+        for observer in self.observers:
+            observer(event, decided)
+        for action in decided:
+            self.history.append((self.now, action))
+            self._perform(action)
+
+    # What tests read
+
+    @property
+    def labels(self):
+        return short(self.server.labels)
+
+    def done(self, kind, since=0.0):
+        return [action for time, action in self.history if isinstance(action, kind) and time >= since]
+
+    def times(self, kind, since=0.0):
+        return [time for time, action in self.history if isinstance(action, kind) and time >= since]
+
+    def probe_runs(self, vendor="nvidia", since=0.0):
+        return sum(start.finding.vendor == vendor for start in self.done(actions.StartProbe, since))
+
+    @property
+    def warnings(self):
+        return [line.text for line in self.done(actions.Log) if line.level == "warning"]
+
+    # The world's side
+
+    def _later(self, seconds, step):
+        """A step of this run of the agent: a restart drops it."""
+        core = self.core
+        heapq.heappush(self._agenda, (self.now + seconds, next(self._order), lambda: core is self.core and step()))
+
+    def _look_at_bus(self):
+        if self.hardware.bus != self._bus_seen:
+            self._bus_seen = self.hardware.bus
+            self.post(events.BusSeen(self._bus_seen))
+
+    def _connect_soon(self, seconds):
+        self._watch += 1
+        watch = self._watch
+        self._later(seconds, lambda: watch == self._watch and self._connect())
+
+    def _connect(self):
+        if not self.is_reachable:
+            self.lose_watch()
+            return
+        self.post(events.NodeListed(self.server.metadata if self.server.exists else None))
+        self.is_watching = True
+        self.watch_is_silent = False
+        self.post(events.WatchBegan())
+
+    def _tell_watch(self, metadata, deleted):
+        if not self.is_watching or self.watch_is_silent:
+            return
+        watch = self._watch
+        self._watch_busy_until = max(self._watch_busy_until + 0.001, self.now + self.chance.choice((0.01, 0.01, 0.7)))
+        event = events.NodeChanged(metadata, deleted)
+        self._later(self._watch_busy_until - self.now, lambda: watch == self._watch and self.post(event))
+
+    def _perform(self, action):
+        server = self.server
+        match action:
+            case actions.StartProbe(ticket=ticket, finding=asked):
+                finding, seconds = self.hardware.run_probe(asked)
+                self._later(seconds, lambda: self._answer(ticket, finding))  # even if cancelled: it may be on its way
+            case actions.PatchNode(ticket=ticket, patch=patch):
+                fault = self.next_replies.pop(0) if self.next_replies else None
+                self._request(lambda: server.patch(patch), lambda outcome: events.PatchDone(ticket, outcome), fault)
+            case actions.ReadNode():
+                self._request(server.read, events.NodeRead)
+            case actions.ReadStatus():
+                self._request(server.read_whole, events.StatusDone)
+            case actions.WriteCondition(condition=condition, since=since):
+                (entry,) = condition.patch(f"t{self.now}", since)["status"]["conditions"]
+                self._request(lambda: server.set_condition(entry), events.StatusDone)
+            case actions.KeepFile():
+                self._later(0.0, lambda: self.post(events.FileDone(wrote=True)))
+
+    def _answer(self, ticket, finding):
+        self._look_at_bus()
+        self.post(events.ProbeAnswered(ticket, finding))
+
+    def _request(self, call, as_event, fault=None):
+        def arrive():
+            if not self.is_reachable:
+                outcome = ApiError(0, "connection refused")
+            elif isinstance(fault, int):
+                outcome = ApiError(fault, "made up")
+            else:
+                outcome = call()
+            if fault == "lost":
+                outcome = ApiError(0, "connection reset")
+            self._later(3.0 if fault == "slow" else 0.02, lambda: self.post(as_event(outcome)))
+
+        self._later(0.02, arrive)
