@@ -1,5 +1,9 @@
 from datetime import UTC, datetime
 
+from agent.keys import Keys
+from agent.publish.features_file import FeaturesFile
+from agent.publish.wanted import Wanted
+from tests.support.findings import after, found, gpu
 from tests.support.machine import H100, expect, short
 from tests.support.processes import eventually
 
@@ -27,6 +31,17 @@ def test_the_file_outlives_the_agent_and_carries_the_last_good_reading(machine, 
     expect(read(path), {"state": "stale", "memory-mib": "81559"})
     path.unlink()
     eventually(path.exists)
+
+
+def test_the_file_is_renewed_long_before_it_expires_and_not_on_every_scan(presets, tmp_path):
+    file = FeaturesFile(str(path := tmp_path / "accelscout"), scan_seconds=90, dry_run=False)
+    wanted = Wanted.of(after(presets, found([gpu(0)])), Keys())
+    writes = 0
+    for now in range(0, 86_400, 60):
+        writes += file.keep(wanted, now)
+        expiry = datetime.fromisoformat(path.read_text().splitlines()[0].partition("=")[2])
+        assert expiry.timestamp() - now >= 3000
+    assert writes == 144
 
 
 def test_a_folder_that_is_missing(machine, tmp_path):

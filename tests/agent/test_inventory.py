@@ -16,20 +16,11 @@ from agent.labels import own_labels
 from agent.survey import Settings, replay
 from presets import load_presets
 from probes import Cause, Device, Partition
-from tests.support.findings import failed, found, gpu
+from tests.support.findings import after, failed, found, gpu
 from tests.support.machine import FIXTURES, PROJECT, expect
 
 SCHEMA = json.loads((PROJECT / "docs/inventory.schema.json").read_text())
 TWO = [gpu(0), gpu(1)]
-
-
-def after(presets, *findings, stored=None, excludes=(), confirmed=True):
-    ledger = Ledger(presets, excludes)
-    ledger.recover(recover(stored))
-    for finding in findings:
-        ledger.see_bus([finding])
-        ledger.take(finding, confirmed=confirmed)
-    return ledger.snapshot().inventory
 
 
 def test_one_failure_changes_nothing_and_a_second_only_the_state(presets):
@@ -79,6 +70,25 @@ def test_a_failure_with_no_card_is_absence_unless_the_devices_had_no_address(pre
 def test_past_a_limit_the_last_good_labels_stay(presets):
     flood = failed([gpu(n) for n in range(1025)], Cause.LIMIT)
     expect(own_labels(after(presets, found(TWO), flood)), {"state": "stale", "count": "2"})
+
+
+def test_the_device_limit_counts_all_vendors(presets):
+    ledger = Ledger(presets)
+    others = found([gpu(n) for n in range(1000)])
+    ledger.take(others._replace(probe=others.probe._replace(vendor="amd")))
+    ledger.take(found([gpu(n) for n in range(25)]))
+    assert ledger.snapshot().complaints == ["the nvidia probe failed: 1,025 devices, past the limit of 1,024 a node"]
+
+
+def test_a_fact_that_fluctuates_never_reaches_the_annotation(presets):
+    idle = gpu(0, partitions=(Partition("1g.10gb", "1"),))
+    busy = gpu(0, partitions=(Partition("1g.10gb", "2", in_use=True),), busy=True)
+    assert after(presets, found([idle])) == after(presets, found([busy]))
+
+
+def test_a_replacement_inherits_no_fault_from_its_predecessor(presets):
+    new = gpu(0, uuid="GPU-new", health="unknown", unread=("health",))
+    assert own_labels(after(presets, found([gpu(0, health="failed")]), found([new])))["health"] == "unknown"
 
 
 def test_a_failed_optional_query_keeps_its_last_value(presets):

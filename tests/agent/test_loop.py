@@ -1,12 +1,15 @@
 """The running agent, on a real API server. Its interval is a minute unless a test says otherwise."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.machine import H100, T4, expect, picked
-from tests.support.processes import eventually
+from tests.support.machine import FAULTS, H100, SOUND, T4, expect, picked
+from tests.support.processes import eventually, fetch, unused_port
 
 READY = {"state": "ready", "family": "nvidia-h100", "count": "2"}
 
@@ -113,6 +116,44 @@ def test_probing_rests_during_a_driver_upgrade(machine, cluster, node, agent, un
         "Accelerator state changed from ready to stale: nvidia: paused-for-upgrade",
         "Accelerator state changed from stale to ready",
     ]
+
+
+def test_a_kernel_line_brings_a_fault_to_the_node_and_the_metrics(machine, cluster, node, agent, until):
+    os.mkfifo(kernel_log := machine.root / "kmsg")
+    machine.nvidia([H100 | SOUND] * 3)
+    running = agent("--interval=1h", "--kernel-log", kernel_log).ready()
+    identities = [series for series in running.metrics() if series.startswith("accelscout_device_info")]
+    machine.nvidia([H100 | SOUND | FAULTS["reset-required"], H100 | SOUND, H100 | SOUND])
+    kernel_log.write_text("4,1,1,-;NVRM: Xid (PCI:0000:80:00): 119\n")
+    until({"state": "degraded", "usable": "2"})
+    machine.nvidia([H100 | SOUND | FAULTS["reset-required"], H100 | SOUND])
+    until({"usable": "1"})
+    wanted = {
+        'accelscout_device_fault{fault="reset-required",index="0",vendor="nvidia"}': 1,
+        'accelscout_device_fault{fault="vanished",index="2",vendor="nvidia"}': 1,
+        'accelscout_devices_usable{family="nvidia-h100",vendor="nvidia"}': 1,
+        "accelscout_node_up_to_date": 1,
+    }
+    eventually(lambda: picked(running.metrics(), wanted) == wanted)
+    expect(running.metrics(), dict.fromkeys(identities, 1))
+    eventually(
+        lambda: [event["reason"] for event in cluster.events(node)] == ["AcceleratorsDegraded", "AcceleratorFault"]
+    )
+
+
+def test_healthz_fails_while_the_loop_is_stuck(machine, tmp_path):
+    """The loop reads the features file, so a pipe in its place holds it for ever."""
+    port, path = unused_port(), tmp_path / "accelscout"
+    impatient = "import agent.service as s, agent.cli as c; s.STUCK_SECONDS = 3; c.main()"
+    flags = ["run", "--features-file", path, "--interval=0.5", f"--listen=127.0.0.1:{port}"]
+    with subprocess.Popen([sys.executable, "-c", impatient, *flags], env=machine.env) as process:
+        try:
+            eventually(lambda: fetch(port, "/readyz")[0] == fetch(port, "/healthz")[0] == 200)
+            os.mkfifo(tmp_path / "pipe")
+            (tmp_path / "pipe").replace(path)
+            eventually(lambda: fetch(port, "/healthz")[0] == 503)
+        finally:
+            process.terminate()
 
 
 def test_a_dry_run_writes_nothing(machine, cluster, node, agent):

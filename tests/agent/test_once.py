@@ -63,6 +63,60 @@ def test_the_labels_of_a_card_that_was_swapped_out_do_not_stand(machine, cluster
     expect(cluster.labels(node), {"family": "nvidia-unknown", "tier": "fallback", "family.nvidia-h100": None})
 
 
+def test_its_own_earlier_labels_are_not_taken_for_declared_ones(machine, cluster, node, once):
+    machine.nvidia([UNKNOWN] * 4)
+    once()
+    cluster.edit(node, annotations={"accelscout.io/inventory": None})
+    machine.nvidia([UNKNOWN] * 2, init="!9")
+    once(code=1)
+    wanted = {"family": "nvidia-unknown", "family.nvidia-unknown.count": "2", "family.nvidia-future.count": None}
+    expect(cluster.labels(node), wanted | {"family.nvidia-future": None})
+
+
+def test_the_condition_is_set_and_removed_beside_the_kubelets(machine, cluster, node, once):
+    def conditions():
+        return {each["type"]: each for each in cluster.call("GET", f"/api/v1/nodes/{node}")["status"]["conditions"]}
+
+    ready = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+    cluster.call("PATCH", f"/api/v1/nodes/{node}/status", ready)
+    before = conditions()
+    machine.nvidia([H100])
+    assert "cannot write the condition" in once("--condition=GpusFine", code=1).stderr
+    assert cluster.labels(node)["count"] == "1"
+    once("--condition=GpusFine", "--expect=2", kubeconfig=cluster.admin)
+    assert conditions()["Ready"] == before["Ready"]
+    expect(conditions()["GpusFine"], {"status": "False", "message": "nvidia: too-few (1 of 2)"})
+    machine.run("cleanup", "--node-name", node, "--kubeconfig", cluster.admin)
+    assert conditions() == before
+
+
+def test_cleanup_keeps_to_its_selector_and_lifts_only_the_fence(machine, cluster):
+    theirs = {"key": "example.com/theirs", "effect": "NoSchedule"}
+    spec = {"taints": [theirs, {"key": "accelscout.io/degraded", "effect": "NoSchedule"}]}
+    for pool in ("canary", "main"):
+        cluster.add_node(pool, {"pool": pool, "accelscout.io/count": "1", "accelscout.io/fenced": "true"}, spec=spec)
+    before = cluster.metadata("main")
+    machine.run("cleanup", "--all", "-l", "pool=canary", "--kubeconfig", cluster.admin)
+    machine.run("cleanup", "--node-name", "main", "-l", "pool=canary", "--kubeconfig", cluster.admin)
+    assert cluster.metadata("main") == before
+    expect(cluster.labels("canary"), {"count": None, "fenced": None, "pool": "canary"})
+    taints = cluster.call("GET", "/api/v1/nodes/canary")["spec"]["taints"]
+    assert [taint["key"] for taint in taints if "kubernetes.io" not in taint["key"]] == [theirs["key"]]
+
+
+def test_cleanup_can_wait_for_its_daemonset_to_be_gone(machine, cluster, node):
+    pod = {"metadata": {"labels": {"app": "a"}}, "spec": {"containers": [{"name": "a", "image": "a"}]}}
+    daemonset = {"metadata": {"name": "agents"}, "spec": {"selector": {"matchLabels": {"app": "a"}}, "template": pod}}
+    cluster.call("POST", "/apis/apps/v1/namespaces/default/daemonsets", daemonset)
+    cluster.edit(node, labels={"accelscout.io/count": "1"})
+    words = "cleanup", "--node-name", node, "--kubeconfig", cluster.admin, "--unless-daemonset=default/agents"
+    assert "nothing was removed" in machine.run(*words).stdout
+    assert "count" in cluster.labels(node)
+    cluster.kubectl("delete", "daemonset", "agents")
+    machine.run(*words)
+    assert "count" not in cluster.labels(node)
+
+
 def test_a_missing_node_is_not_created(machine, cluster):
     assert '"ghost" not found' in machine.refusal("run", "--once", "--kubeconfig", cluster.admin, NODE_NAME="ghost")
     assert cluster.kubectl("get", "node", "ghost", check=False).returncode

@@ -1,5 +1,7 @@
 """NVIDIA findings built by hand, for tests and benchmarks that need no probe."""
 
+from agent.inventory.ledger import Ledger
+from agent.inventory.stored import recover
 from probes import Cause, Device, PciFunction, Reading
 from probes.catalog import BUILT_IN
 from probes.device import reading_to_json
@@ -14,14 +16,25 @@ def gpu(index, **facts):
     return h100._replace(**{"compute_capability": "9.0", "cores": 16896, "runtime": "13.0"} | facts)
 
 
-def found(devices, on_bus=None):
+def found(devices, on_bus=None, drivers=None):
     answer = {"reading": reading_to_json(Reading(tuple(devices)))}
-    return _on_bus(devices if on_bus is None else on_bus).answered(answer)
+    return _on_bus(devices if on_bus is None else on_bus, drivers or {}).answered(answer)
 
 
 def failed(on_bus, cause=Cause.TIMEOUT):
-    return _on_bus(on_bus).failed(cause, "made up")
+    return _on_bus(on_bus, {}).failed(cause, "made up")
 
 
-def _on_bus(devices):
-    return Finding.on_bus(NVIDIA, [PciFunction(it.pci, *it.pci_id.split(":"), "030200", "nvidia") for it in devices])
+def after(presets, *findings, stored=None, excludes=(), confirmed=True, expected=None):
+    """The inventory of an agent that started from the `stored` annotation, and then had these findings."""
+    ledger = Ledger(presets, excludes, expected)
+    ledger.recover(recover(stored))
+    for finding in findings:
+        ledger.see_bus([finding])
+        ledger.take(finding, confirmed=confirmed)
+    return ledger.snapshot().inventory
+
+
+def _on_bus(devices, drivers):
+    bus = [PciFunction(it.pci, *it.pci_id.split(":"), "030200", drivers.get(it.pci, "nvidia")) for it in devices]
+    return Finding.on_bus(NVIDIA, bus)

@@ -1,0 +1,93 @@
+"""Devices that the node once had, and devices that it should have."""
+
+import json
+
+import pytest
+
+from agent.inventory.annotation import encode
+from agent.labels import own_labels
+from probes import Partition, Reading
+from tests.support.findings import after, failed, found, gpu
+from tests.support.machine import expect
+
+THREE = [gpu(number, serial=f"S{number}") for number in range(3)]
+
+
+def vanished(inventory):
+    return [member.device for view in inventory.vendors for member in view.vanished]
+
+
+def test_a_card_that_leaves_the_bus_keeps_its_identity_and_counts_in_no_label(presets):
+    inventory = after(presets, found(THREE), found(THREE[::2]))
+    without_memory = own_labels(after(presets, found(THREE[::2])))
+    changed = {"state": "degraded", "vendor.nvidia.state": "degraded", "health": "failed"}
+    assert own_labels(inventory) == without_memory | changed
+    (entry,) = json.loads(encode(inventory))["vendors"]["nvidia"]["vanished"]
+    expect(entry, {"pci": THREE[1].pci, "uuid": THREE[1].uuid, "serial": "S1", "faults": ["vanished"]})
+
+
+def test_the_memory_outlasts_restarts_failures_and_the_last_card(presets):
+    stored = encode(after(presets, found(THREE), found(THREE[:1])))
+    stored = encode(after(presets, failed(THREE[:1]), stored=stored))
+    inventory = after(presets, failed([]), stored=stored)
+    assert own_labels(inventory) == {"present": "false", "count": "0", "state": "degraded", "health": "failed"}
+    assert [device.serial for device in vanished(inventory)] == ["S0", "S1", "S2"]
+    assert encode(after(presets, failed([]), stored=encode(inventory))) == encode(inventory)
+
+
+def test_when_addresses_shift_the_right_card_is_named(presets):
+    shifted = [THREE[1]._replace(pci=THREE[0].pci), THREE[2]._replace(pci=THREE[1].pci)]
+    assert [device.serial for device in vanished(after(presets, found(THREE), found(shifted)))] == ["S0"]
+
+
+@pytest.mark.parametrize(
+    "now",
+    [
+        found([*THREE[:2], THREE[2]._replace(pci="0000:77:00.0")]),
+        found([*THREE[:2], THREE[2]._replace(partitions=(Partition("1g.10gb"),))]),
+        found(THREE[:2], on_bus=THREE, drivers={THREE[2].pci: "vfio-pci"}),
+        found([*THREE[:2], gpu(9, serial="replacement")]),
+        found([gpu(0, name="Tesla T4", pci_id="10de:1eb8")]),
+    ],
+    ids=["moved", "split", "passed-through", "replaced", "re-equipped"],
+)
+@pytest.mark.parametrize("was_away", [False, True])
+def test_what_is_not_vanishing(presets, now, was_away):
+    findings = [found(THREE), *[found(THREE[:2])] * was_away, now]
+    assert after(presets, *findings).state == "ready"
+
+
+def test_an_excluded_card_may_go(presets):
+    assert after(presets, found(THREE), found(THREE[1:]), excludes=[THREE[0].pci]).state == "ready"
+
+
+def test_one_chip_of_a_card_vanishes_from_its_driver_and_returns(presets):
+    chips = [gpu(0, slot=str(chip), uuid=None) for chip in range(2)]
+    both, one = found(chips, on_bus=chips[:1]), found(chips[:1])
+    assert [device.slot for device in vanished(after(presets, both, one, failed(chips[:1]), one))] == ["1"]
+    assert after(presets, both, one, both).state == "ready"
+
+
+def test_a_lost_card_keeps_its_identity_and_is_sound_when_it_returns(presets):
+    lost = found([], on_bus=THREE)._replace(error=None, reading=Reading(tuple(THREE[:2]), lost=1))
+    inventory = after(presets, found(THREE), lost)
+    (entry,) = json.loads(encode(inventory))["vendors"]["nvidia"]["missing"]
+    expect(entry, {"serial": "S2", "faults": ["lost"], "health": "failed"})
+    unread = [device._replace(health="unknown", unread=("health",)) for device in THREE]
+    assert after(presets, found(unread), stored=encode(inventory)).state == "ready"
+
+
+@pytest.mark.parametrize(("expected", "state"), [(0, "ready"), (2, "ready"), (3, "degraded"), (8, "degraded")])
+def test_an_expected_count_replaces_the_memory(presets, expected, state):
+    inventory = after(presets, found(THREE), found(THREE[:2]), expected=expected)
+    assert inventory.state == state
+    assert (f"too-few (2 of {expected})" in (inventory.reason or "")) == (state == "degraded")
+
+
+def test_missing_and_passed_through_cards_count_towards_the_expected(presets):
+    finding = found(THREE[:1], on_bus=THREE, drivers={THREE[2].pci: "vfio-pci"})
+    assert [bool(after(presets, finding, expected=count).too_few) for count in (3, 4)] == [False, True]
+
+
+def test_a_node_that_never_showed_a_card_can_have_too_few(presets):
+    expect(own_labels(after(presets, failed([]), expected=8)), {"state": "degraded", "present": "false"})
