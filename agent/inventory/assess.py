@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from agent.inventory.identity import still_answering
 from agent.inventory.last_values import with_last_values
 from agent.inventory.record import Card, Record, Source, cards_of, in_order, only_facts_about
 from probes import Cause, Device, Fault, PciFunction, Reading
@@ -83,11 +84,11 @@ def _unclaimed(cards: Sequence[Card], devices: Sequence[Device]) -> list[Card]:
 def _devices_of(card: Card, vendor: str, answering: Sequence[Device], last_good: Record | None) -> list[Device]:
     """A silent card is described by its own last reading, or by a sibling with its id, so that it keeps its family."""
     earlier = (*last_good.devices, *last_good.missing) if last_good else ()
-    elsewhere_now = {device.uuid for device in answering if device.uuid}
+    elsewhere_now = still_answering(earlier, answering)
     own = [
         only_facts_about(device, "model", "card")
         for device in earlier
-        if (device.pci, device.pci_id) == card and device.name and device.uuid not in elsewhere_now
+        if (device.pci, device.pci_id) == card and device.name and device not in elsewhere_now
     ]
     if own:
         return own

@@ -17,8 +17,11 @@ def with_last_values(devices: Iterable[Device], last_good: Record | None) -> Ite
     earlier = (*last_good.missing, *last_good.devices) if last_good else ()
     by_uuid = {device.uuid: device for device in earlier if device.uuid}
     by_place = {_place(device): device for device in earlier if device.pci or device.slot}
+    by_slot = {device.slot: device for device in earlier if device.slot}
     for device in devices:
         before = by_uuid.get(device.uuid or "") or by_place.get(_place(device))
+        if not before and "pci" in device.unread and device.slot:  # a sick chip can be listed with no address
+            before = by_slot.get(device.slot)
         if device.unread and before and _is_same_card(device, before):
             device = _completed(device, before)
         yield _steady(device)
@@ -40,6 +43,8 @@ def _completed(device: Device, before: Device) -> Device:
         is_plain_fact = field in FACTS and field not in ("health", "faults", "details")
         if is_plain_fact and FACTS[field].keeps_last and getattr(before, field) is not None:
             kept[field] = getattr(before, field)
+    if "pci" in kept:
+        kept["pci_id"] = before.pci_id
     if "details" in device.unread:
         kept["details"] = tuple(sorted((dict(before.details) | dict(device.details)).items()))
     return _with_last_health(device._replace(**kept), before)

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from agent.inventory.identity import still_answering
 from agent.inventory.record import Card, Record, Source, Vanished, device_order, only_facts_about
 from probes import Device, Fault
 
@@ -30,26 +31,23 @@ def with_vanished(record: Record, previous: Record | None, excused: Collection[C
     gone += [Vanished(device, "driver") for device in _gone_from_driver(record, previous)]
     gone.sort(key=lambda entry: device_order(entry.device))
 
-    answering = _identities(record.devices)
     vanished = []
     for number, entry in enumerate(gone):
         device = only_facts_about(entry.device, "model", "card").with_faults(Fault.VANISHED)
         if number < record.lost:  # the driver still lists it
             device = device.with_faults(Fault.LOST)
-        if _identities([device]) & answering:  # the address misled us, and nobody should pull a sound card
-            device = device._replace(uuid=None, serial=None)
         vanished.append(entry._replace(device=device))
     return record._replace(vanished=tuple(vanished))
 
 
 def _gone_from_bus(record: Record, previous: Record, excused: Collection[Card]) -> list[Device]:
     here = set(record.all_cards)
-    answering = _identities(record.devices)
+    formers = [former for former in _formers(previous) if former.card in here or former.card not in excused]
+    answering = still_answering([device for former in formers for device in former.devices], record.devices)
 
     def likeliest_first(former: _Former) -> tuple[bool, ...]:
-        return bool(_identities(former.devices) & answering), former.card in here, not former.already_gone
+        return not answering.isdisjoint(former.devices), former.card in here, not former.already_gone
 
-    formers = [former for former in _formers(previous) if former.card in here or former.card not in excused]
     shortfall = Counter(former.card.pci_id for former in formers) - Counter(card.pci_id for card in here)
     gone = []
     for former in sorted(formers, key=likeliest_first):
@@ -129,9 +127,3 @@ def _that_left(record: Record, what: str) -> list[Device]:
 
 def _mark(device: Device) -> tuple[str | None, ...]:
     return device.uuid, device.pci, device.slot
-
-
-def _identities(devices: Iterable[Device]) -> set[str]:
-    """The chips of a card share its serial number, so that tells a device only where it has no UUID and no slot."""
-    marks = (device.uuid or (None if device.slot else device.serial) for device in devices)
-    return {mark for mark in marks if mark}

@@ -40,6 +40,17 @@ def test_when_addresses_shift_the_right_card_is_named(presets):
     assert [device.serial for device in vanished(after(presets, found(THREE), found(shifted)))] == ["S0"]
 
 
+def test_identities_that_follow_the_drivers_order_do_not_move_the_blame(presets):
+    renumbered = found([THREE[0]._replace(pci=THREE[1].pci), THREE[1]._replace(pci=THREE[2].pci)])
+    assert [device.pci for device in vanished(after(presets, found(THREE), renumbered, renumbered))] == [THREE[0].pci]
+
+
+def test_chips_that_lose_their_addresses_keep_them_by_their_slots(presets):
+    chips = [device._replace(slot=str(slot), uuid=None) for slot, device in enumerate(THREE)]
+    sick = [chip._replace(pci=None, pci_id=None, serial=None, unread=("pci", "serial")) for chip in chips[1:]]
+    assert after(presets, found(chips), found([chips[0], *sick], on_bus=chips)) == after(presets, found(chips))
+
+
 @pytest.mark.parametrize(
     "now",
     [

@@ -1,5 +1,7 @@
 """When the core probes, and what it believes."""
 
+from itertools import pairwise
+
 import pytest
 
 from agent.core import actions, events
@@ -31,7 +33,7 @@ def test_a_vendor_with_no_card_is_never_probed(world):
 
 def test_scans_keep_to_the_interval_with_jitter(world):
     starts = world.run(1200).times(actions.StartProbe)
-    gaps = [later - earlier for earlier, later in zip(starts, starts[1:], strict=False)]
+    gaps = [later - earlier for earlier, later in pairwise(starts)]
     assert all(54 <= gap <= 66 for gap in gaps)
     assert max(gaps) - min(gaps) > 5
 
