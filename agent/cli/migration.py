@@ -59,7 +59,13 @@ def add_migration(parser: Parser) -> None:
 
 
 def label_json(label: LabelComparison) -> dict[str, str | None]:
-    return {**label._asdict(), "match": label.match}
+    return {
+        "key": label.key,
+        "on_node": label.on_node,
+        "in_profile": label.in_profile,
+        "owner": label.owner,
+        "match": label.match,
+    }
 
 
 def print_differences(differences: Iterable[tuple[str, LabelComparison]]) -> None:
@@ -68,7 +74,7 @@ def print_differences(differences: Iterable[tuple[str, LabelComparison]]) -> Non
     for node, label in differences:
         nodes_by_difference.setdefault(label._replace(owner=None), []).append(node)
     rows = [
-        (label.key, _shown(label.on_node), _shown(label.in_profile), some_of(nodes))
+        (label.key, _shown(label.on_node), "(never)" if label.unknowable else _shown(label.in_profile), some_of(nodes))
         for label, nodes in nodes_by_difference.items()
     ]
     if rows:

@@ -41,7 +41,7 @@ def plan_adoption(node: Metadata, question: Question) -> Adoption:
     if comparison.unknown_because:
         return Adoption(name, Result.REFUSED, reason=comparison.unknown_because)
     taken = tuple(label for label in comparison.labels if label.adoptable)
-    left = tuple(label for label in comparison.labels if label.match == Match.ONLY_ON_NODE)
+    left = tuple(label for label in comparison.labels if label.in_profile is None)
     if not taken:
         return Adoption(name, Result.NOTHING_TO_ADOPT, left=left)
     lacking = ",".join(sorted(set(question.profiles) - comparison.agents_profiles))

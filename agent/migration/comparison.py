@@ -14,6 +14,7 @@ from agent.keys import Keys
 from agent.kube.objects import Metadata
 from agent.migration import nfd
 from agent.migration.stored import read_stored
+from agent.migration.unknowable import is_unknowable
 from presets import Presets
 from probes.errors import DAMAGED_DATA
 
@@ -23,6 +24,7 @@ class Match(StrEnum):
     DIFFERS = "differs"
     ONLY_ON_NODE = "only-on-node"
     ONLY_IN_PROFILE = "only-in-profile"
+    NEVER_WRITTEN = "never-written"  # on no node, by any profile: it is shown, and is no difference
 
 
 class Owner(StrEnum):
@@ -47,7 +49,8 @@ class Question(NamedTuple):
 
     def covers(self, key: str) -> bool:
         in_a_profile = any(re.fullmatch(key_pattern(profile), key) for profile in self.profiles)
-        return in_a_profile and not any(fnmatchcase(key, pattern) for pattern in self.ignored)
+        is_ignored = any(fnmatchcase(key, pattern) for pattern in self.ignored)
+        return (in_a_profile or is_unknowable(key, self.profiles)) and not is_ignored
 
 
 class LabelComparison(NamedTuple):
@@ -55,9 +58,12 @@ class LabelComparison(NamedTuple):
     on_node: str | None
     in_profile: str | None
     owner: Owner | None  # None if it is not on the Node
+    unknowable: bool = False
 
     @property
     def match(self) -> Match:
+        if self.unknowable:
+            return Match.NEVER_WRITTEN
         if self.on_node is None:
             return Match.ONLY_IN_PROFILE
         if self.in_profile is None:
@@ -80,7 +86,8 @@ class NodeComparison(NamedTuple):
     def verdict(self) -> Verdict:
         if self.unknown_because:
             return Verdict.UNKNOWN
-        return Verdict.SAME if all(label.match == Match.SAME for label in self.labels) else Verdict.DIFFERS
+        agrees = all(label.match in (Match.SAME, Match.NEVER_WRITTEN) for label in self.labels)
+        return Verdict.SAME if agrees else Verdict.DIFFERS
 
     @property
     def concerned(self) -> bool:
@@ -109,7 +116,13 @@ def compare_node(node: Metadata, question: Question) -> NodeComparison:
 
     owners = _owners(node, found, question.keys)
     labels = tuple(
-        LabelComparison(key, on_node=found.get(key), in_profile=wanted.get(key), owner=owners.get(key))
+        LabelComparison(
+            key,
+            on_node=found.get(key),
+            in_profile=wanted.get(key),
+            owner=owners.get(key),
+            unknowable=is_unknowable(key, question.profiles),
+        )
         for key in sorted(found.keys() | wanted.keys())
     )
     return NodeComparison(name, labels, agents_profiles=stored.profiles)

@@ -9,7 +9,7 @@ from agent.errors import Failure
 from agent.kube.backoff import patiently
 from agent.migration.comparison import Match, NodeComparison, Verdict, compare_node
 
-_TITLES = ("node", "verdict", "same", "differ", "only on node", "only in profile", "to adopt", "reason")
+_TITLES = ("node", "verdict", "same", "differ", "only on node", "only in profile", "never", "to adopt", "reason")
 
 
 def add_arguments(parser: Parser) -> None:

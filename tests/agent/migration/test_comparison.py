@@ -50,6 +50,23 @@ def test_an_ignored_key_is_neither_compared_nor_adopted(question):
     assert plan_adoption(node, ignoring).corrected == []
 
 
+@pytest.mark.parametrize(
+    ("profile", "key"),
+    [
+        ("gfd-mixed", "nvidia.com/mig-1g.10gb.replicas"),
+        ("amd", "beta.amd.com/gpu.firmware.ME.fw.35"),
+        ("ascend", "huawei.com/topotree.superpodid"),
+        ("gpustack", "general.feature.gpustack.ai/generic"),
+    ],
+)
+def test_a_key_that_no_profile_writes_is_shown_and_left_alone(question, profile, key):
+    node = labelled_node(MIXED, Settings(profiles=[profile]))
+    node["labels"] |= {key: "1", "nvidia.com/gpu.deploy.driver": "true"}
+    question = question._replace(profiles=[profile])
+    assert compare_node(node, question).verdict == "same"
+    assert [(label.key, label.match) for label in plan_adoption(node, question).left] == [(key, "never-written")]
+
+
 def test_a_node_whose_cards_are_unverified_is_not_adopted(machine, question):
     machine.plug("0000:80:00.0", f"10de:{T4['id']}", "030200")
     annotations = machine.json("discover", "--compat=gfd", code=1)["annotations"]

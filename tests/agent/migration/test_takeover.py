@@ -73,8 +73,9 @@ def test_from_gfd_and_nfd_with_no_gap(machine, cluster, node, agent, command, un
     assert by_key(adoption["taken"], "on_node").keys() == GFD.keys() - {"nvidia.com/gpu.replicas"}
     until({"nvidia.com/cuda.driver-version.full": "580.65.06"})
     assert cluster.metadata(node)["annotations"][NFD_LIST] == "cpu-model.id,nvidia.com/gpu.replicas"
-    after = command("compare", "--compat=gfd-single", "--ignore=*.replicas")
-    assert set(by_key(after["labels"], "owner").values()) == {"agent"}
+    after = command("compare", "--compat=gfd-single")
+    not_the_agents = [label for label in after["labels"] if label["owner"] != "agent"]
+    assert by_key(not_the_agents, "match") == {"nvidia.com/gpu.replicas": "never-written"}
     assert command("adopt", "--compat=gfd-single")["result"] == "nothing-to-adopt"
 
     running.stop()
