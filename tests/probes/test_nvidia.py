@@ -137,3 +137,10 @@ def test_a_vgpu_host_offers_pods_no_card(machine, trouble):
 def test_a_card_that_is_passed_into_this_machine_is_an_ordinary_one(machine):
     machine.nvidia([T4 | {"virtual": 1}])
     expect(machine.labels(), {"count": "1", "family": "nvidia-t4"})
+
+
+def test_a_capture_holds_no_serial_number_and_replays_the_faults(machine, tmp_path):
+    machine.nvidia([H100 | {"serial": "1650000000042", "recovery": 1}, H100 | {"open": "!16"}])
+    machine.run("capture", tmp_path / "capture")
+    assert "1650000000042" not in (tmp_path / "capture").read_text()
+    assert machine.labels("--replay", tmp_path / "capture", "--compat=gfd") == machine.labels("--compat=gfd")
