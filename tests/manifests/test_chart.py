@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from agent import __version__
+from presets.vnpu_layout import read_layouts
 from scripts.generate_chart_data import generated_files
 from tests.support.chart import CHART, MANIFEST, by_name, helm, pod_of, render, with_first_values
 from tests.support.machine import H20, PROJECT, T4, expect
@@ -62,6 +63,12 @@ def test_every_variable_that_the_chart_sets_is_a_flag_of_run(machine):
     assert given["ACCELSCOUT_EXPECT"] == "0"
     flags = {name.removeprefix("ACCELSCOUT_").lower().replace("_", "-") for name in given}
     assert flags - set(re.findall(r"--([a-z-]+)", machine.run("run", "--help").stdout)) == set()
+
+
+def test_the_layouts_file_is_one_that_the_agent_reads(tmp_path):
+    objects = render(vnpu={"layouts": LAYOUTS})
+    (path := tmp_path / "layouts.yaml").write_text(objects["ConfigMap/accelscout-vnpu-layouts"]["data"]["layouts.yaml"])
+    assert list(read_layouts(str(path))) == ["small"]
 
 
 def test_an_unprivileged_pod_has_nothing_of_the_host():
@@ -212,7 +219,8 @@ def test_rights_come_only_with_their_feature():
         rules = render(**values)[f"ClusterRole/{role}"]["rules"]
         return {f"{verb} {resource}" for rule in rules for resource in rule["resources"] for verb in rule["verbs"]}
 
-    assert rights("accelscout", condition={"enabled": True}) - rights("accelscout") == {"patch nodes/status"}
+    added = rights("accelscout", condition={"enabled": True}) - rights("accelscout")
+    assert added == {"get nodes/status", "patch nodes/status"}
     plain = rights("accelscout-creator", creator={"enabled": True})
     fencing = rights("accelscout-creator", creator={"enabled": True, "fence": {"enabled": True}})
     assert fencing - plain == {"get nodes", "patch nodes"}

@@ -7,13 +7,16 @@ import pytest
 from agent.keys import Label
 from tests.support.chart import account_token, apply, pod_of, pod_token, render
 from tests.support.cluster import NODES
-from tests.support.machine import H100, expect
+from tests.support.machine import H100, T4, expect
 from tests.support.processes import eventually
 
 VALUES = {
     "condition": {"enabled": True},
     "creator": {"enabled": True, "fence": {"enabled": True}},
-    "presets": {"families": {"nvidia-t4": {"labels": {"Example.com/gpuClass": "inference"}}}},
+    "presets": {
+        "tiers": {"huge": {"cpu": 32, "ram": "224Gi"}},
+        "families": {"nvidia-t4": {"tier": "huge", "labels": {"Example.com/gpuClass": "inference"}}},
+    },
 }
 RECORD = "accelscout.io/compat-labels"
 LABELS = {
@@ -152,13 +155,30 @@ def test_a_busy_node_with_many_managers_can_still_be_written(cluster, tokens):
     assert cluster.refusal(tokens["fence"], f"{NODES}/busy", taints(FENCE)) == ""
 
 
+def test_the_agent_writes_its_condition_and_the_presets_labels_under_its_policy(machine, cluster, tokens, tmp_path):
+    cluster.add_node("t4", status={"conditions": CONDITIONS[:1]})
+    objects = render(**VALUES)
+    config = cluster.kubeconfig("t4", {"token": pod_token(cluster, "t4", pod_of(objects["DaemonSet/accelscout"]))})
+    presets = tmp_path / "presets.yaml"
+    presets.write_text(objects["ConfigMap/accelscout-presets"]["data"]["presets.yaml"])
+    machine.nvidia([T4])
+    once = "run", "--once", "--node-name=t4", "--kubeconfig", config, "--condition=AcceleratorsHealthy"
+
+    machine.run(*once, "--presets", presets)
+    expect(cluster.labels("t4"), {"example.com/gpuClass": "inference", "tier": "huge", "unit-cpu": "32"})
+    conditions = cluster.call("GET", f"{NODES}/t4")["status"]["conditions"]
+    assert {each["type"]: each["status"] for each in conditions} == {"Ready": "True", "AcceleratorsHealthy": "True"}
+    machine.run(*once)
+    expect(cluster.labels("t4"), {"example.com/gpuClass": None, "tier": "small"})
+
+
 def test_refused_compat_keys_hold_nothing_up_and_the_chart_can_allow_them(machine, cluster, tokens, start):
     machine.nvidia([H100])
     machine.become("synthetic-ascend-310p-duo-vnpus")
     config = cluster.kubeconfig("pod", {"token": tokens["agent"]})
     flags = "run", "--node-name=own", "--kubeconfig", config, "--compat=gfd,gpustack"
     running = start(*flags).ready()
-    eventually(lambda: "refused" in running.log)
+    eventually(lambda: "may set only its own labels" in running.log)
     expect(cluster.labels("own"), machine.labels() | {"nvidia.com/gpu.product": None})
     running.stop()
     apply(cluster, **VALUES, compat=["gfd", "gpustack"])

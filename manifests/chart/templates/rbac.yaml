@@ -9,7 +9,8 @@ metadata:
 {{- if and .Values.rbac.create (not .Values.featuresFile.enabled) }}
 {{- $rules := list `{apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}` `{apiGroups: [""], resources: [events], verbs: [create]}` }}
 {{- if $v.condition.enabled }}
-{{- $rules = append $rules `{apiGroups: [""], resources: [nodes/status], verbs: [patch]}` }}
+{{- /* `get` shows no more than the Node itself does, and lets an operator try these rights with `kubectl patch`. */}}
+{{- $rules = append $rules `{apiGroups: [""], resources: [nodes/status], verbs: [get, patch]}` }}
 {{- end }}
 ---
 {{ include "accelscout.grant" (dict "name" (include "accelscout.name" .) "account" $account "namespace" .Release.Namespace "rules" $rules) }}
