@@ -1,15 +1,19 @@
 """Holds the references to the code."""
 
+import json
 import re
 
 import pytest
 
 from agent.cli.parser import build_parser
 from agent.cli.report import ADVICE
+from agent.inventory.advice import REMEDIES
+from agent.keys import Label
 from creator.cli import build_parser as build_creator_parser
-from probes import Cause
+from probes import Cause, Fault
 from probes.catalog import BUILT_IN
-from tests.support.machine import FIXTURES, PROJECT
+from probes.device import FACTS
+from tests.support.machine import FAULTS, H100, PROJECT
 
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
 
@@ -35,16 +39,22 @@ def test_flags():
 
 
 def test_labels():
-    keys = re.findall(r"accelscout\.io/(.+)=", "".join(path.read_text() for path in FIXTURES.glob("*/labels.txt")))
-    general = {
-        re.sub(r"^(partition)\..+", r"\1.<profile>", re.sub(r"^(family|vendor|series)\.[^.]+", r"\1.<\1>", key))
-        for key in keys
-    }
-    assert first_column("labels.md") == general
+    assert first_column("labels.md") == set(Label)
+
+
+def test_the_schema_describes_each_fact_that_reaches_the_node():
+    described = json.loads(page("inventory.schema.json"))["$defs"]["device"]["properties"].keys()
+    facts = {field for field, fact in FACTS.items() if fact.on_node != "never"}
+    assert described - {"family", "tier", "count", "left"} == facts
+
+
+def test_the_runbook_and_the_commands_have_a_remedy_for_each_fault():
+    headings = set(re.findall(r"^## (.+)", page("runbook.md"), re.MULTILINE))
+    assert headings == REMEDIES.keys() == {*Fault, "too-few", "stale", "unverified"}
 
 
 def test_metrics(machine, cluster, agent, start):
-    machine.become("synthetic-cambricon-mlu370")
+    machine.nvidia([H100 | FAULTS["reset-required"]])
     cluster.install_crd()
     series = (
         agent().ready().metrics() | start("--kubeconfig", cluster.admin, program="accelscout-creator").ready().metrics()

@@ -74,10 +74,6 @@ def combined(parts: Iterable[Changes]) -> Changes:
     return whole
 
 
-def all_changes(node: Metadata, wanted: Wanted) -> Changes:
-    return combined(changes_by_part(node, wanted).values())
-
-
 def annotation_fits(node: Metadata, wanted: Wanted) -> bool:
     annotations = (node.get("annotations") or {}) | {wanted.keys.inventory: wanted.annotation or ""}
     return sum(len(key) + len(value.encode(errors="replace")) for key, value in annotations.items()) <= MAX_ANNOTATIONS

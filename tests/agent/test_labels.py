@@ -6,7 +6,7 @@ import pytest
 
 from agent.keys import OWNED, Keys, Label
 from agent.labels import own_labels
-from agent.publish.patch import all_changes
+from agent.publish.patch import changes_by_part
 from agent.publish.wanted import Wanted
 from probes import Fault, Partition
 from tests.support.findings import after, failed, found, gpu
@@ -53,4 +53,4 @@ def test_every_declared_label_is_written_by_something():
 @pytest.mark.parametrize("name", ["expected-count", "vnpu-layout", "fenced", "pool", "family.x-1.note"])
 def test_other_keys_under_the_prefix_are_not_the_agents(name):
     assert not re.fullmatch(OWNED, name)
-    assert not all_changes({"labels": {f"accelscout.io/{name}": "1"}}, Wanted.nothing(Keys()))
+    assert not changes_by_part({"labels": {f"accelscout.io/{name}": "1"}}, Wanted.nothing(Keys()))

@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["agent", "creator", "presets", "probes"
     from agent.inventory.ledger import Ledger
     from agent.inventory.summary import BadAnnotation
     from agent.keys import Keys
-    from agent.publish.patch import Wanted, all_changes
+    from agent.publish.patch import Wanted, changes_by_part
     from creator.instance_type import types_for
     from presets import PresetsError, load_presets, vnpu_plan
     from probes import PciFunction, ProbeError
@@ -44,7 +44,7 @@ def labelled(findings, stored=None):
     for finding in findings:
         ledger.take(finding)
     wanted = Wanted.of(ledger.snapshot().inventory, Keys(), ["gfd", "gpustack", "moai"])
-    all_changes({"name": "n", "annotations": {Keys().inventory: stored}}, wanted)
+    changes_by_part({"name": "n", "annotations": {Keys().inventory: stored}}, wanted)
 
 
 def capture(path):
