@@ -1,13 +1,17 @@
 """The cluster at a glance, from the inventory annotations of its Nodes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from agent.fleet.devices import DeviceRow, Report
+from agent.inventory.advice import REMEDIES
 from agent.inventory.model import State
-from agent.inventory.summary import BadAnnotation, summarise
+from agent.inventory.summary import BadAnnotation, Summary
 from agent.keys import Keys
 from agent.kube.objects import Metadata
+
+TOO_FEW = "too-few"
 
 
 class FamilyTotal(NamedTuple):
@@ -23,33 +27,84 @@ class Trouble(NamedTuple):
     reason: str | None
 
 
+class NodeFault(NamedTuple):
+    """One fault on one node. A node whose faults are only warnings is still ready."""
+
+    node: str
+    fault: str
+    devices: int
+    places: list[str]
+
+
 class Fleet(NamedTuple):
     nodes: int
     accelerated: int
     unreported: int  # Nodes with no inventory annotation
     families: list[FamilyTotal]
     not_ready: list[Trouble]
+    faults: list[NodeFault]
+    remedies: dict[str, str]  # what to do about each fault and state that the cluster has
 
 
 def summarise_fleet(nodes: Iterable[Metadata], keys: Keys) -> Fleet:
     """Keeps no Node, so its memory does not grow with a healthy cluster."""
     total = accelerated = unreported = 0
-    hosts, devices, troubles = Counter[tuple[str, str]](), Counter[tuple[str, str]](), []
+    hosts: Counter[tuple[str, str]] = Counter()
+    devices: Counter[tuple[str, str]] = Counter()
+    troubles: list[Trouble] = []
+    faults: list[NodeFault] = []
+    codes: set[str] = set()
     for node in nodes:
         total += 1
-        if (annotation := keys.inventory_of(node)) is None:
+        annotation = keys.inventory_of(node)
+        if annotation is None:
             unreported += 1
             continue
         try:
-            summary = summarise(annotation)
+            report = Report(node["name"], annotation)
         except BadAnnotation as error:
-            troubles.append(Trouble(node["name"], "unreadable", f"{keys.inventory}: {error}"))
+            troubles.append(Trouble(node=node["name"], state="unreadable", reason=f"{keys.inventory}: {error}"))
             continue
+        summary = report.summary
         accelerated += bool(summary.groups)
         for group in summary.groups:
             hosts[group.family, group.tier] += 1
             devices[group.family, group.tier] += group.devices
         if summary.state != State.READY:
-            troubles.append(Trouble(node["name"], summary.state, summary.reason))
-    families = [FamilyTotal(*key, hosts[key], devices[key]) for key in sorted(hosts)]
-    return Fleet(total, accelerated, unreported, families, troubles)
+            troubles.append(Trouble(node=node["name"], state=summary.state, reason=summary.reason))
+            codes |= _state_codes(summary)
+        faults += _faults(report)
+
+    codes |= {each.fault for each in faults}
+    families = [
+        FamilyTotal(family=family, tier=tier, nodes=hosts[family, tier], devices=devices[family, tier])
+        for family, tier in sorted(hosts)
+    ]
+    return Fleet(
+        nodes=total,
+        accelerated=accelerated,
+        unreported=unreported,
+        families=families,
+        not_ready=troubles,
+        faults=faults,
+        remedies={code: REMEDIES[code] for code in sorted(codes) if code in REMEDIES},
+    )
+
+
+def _state_codes(summary: Summary) -> set[str]:
+    """What is wrong with a node and is no device's fault."""
+    codes = {summary.state, *(group.state for group in summary.groups)}
+    if TOO_FEW in (summary.reason or ""):
+        codes.add(TOO_FEW)
+    return codes
+
+
+def _faults(report: Report) -> list[NodeFault]:
+    by_fault: defaultdict[str, list[DeviceRow]] = defaultdict(list)
+    for device in report.faulty_devices():
+        for fault in device.faults:
+            by_fault[fault].append(device)
+    return [
+        NodeFault(node=report.node, fault=fault, devices=len(rows), places=[row.place for row in rows if row.place])
+        for fault, rows in sorted(by_fault.items())
+    ]

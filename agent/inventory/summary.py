@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from agent.inventory.model import State
 from presets.spelling import FAMILY_ID, MAX_FAMILY
@@ -12,12 +12,11 @@ SCHEMA = 1
 MAX_ANNOTATION = 128 << 10
 MAX_COUNT = 1 << 16
 _STATE = "|".join(State)
+Damage = Literal["damaged", "newer-schema", "invalid-name", "absurd-size"]
 
 
 class BadAnnotation(ValueError):
-    """`kind` is damaged, newer-schema, invalid-name or absurd-size."""
-
-    def __init__(self, kind: str, message: str) -> None:
+    def __init__(self, kind: Damage, message: str) -> None:
         super().__init__(printable(message, 200))
         self.kind = kind
 
@@ -29,6 +28,7 @@ class GroupSummary(NamedTuple):
     devices: int
     unit_cpu: str
     unit_ram: str
+    usable: int | None = None  # release 0.1 does not say
 
 
 class Summary(NamedTuple):
@@ -54,17 +54,28 @@ def parse_annotation(text: str) -> dict[str, Any]:
 
 def summarise(text: str) -> Summary:
     """Raises BadAnnotation."""
-    document = parse_annotation(text)
-    groups, reason = document.get("groups"), document.get("reason")
+    return summary_of(parse_annotation(text))
+
+
+def summary_of(document: dict[str, Any]) -> Summary:
+    """Raises BadAnnotation."""
+    groups = document.get("groups")
+    reason = document.get("reason")
     if not isinstance(groups, list) or not all(isinstance(group, dict) for group in groups):
         raise BadAnnotation("damaged", "it has no list of groups")
     state = _field(document, "state", _STATE, "damaged")
-    return Summary(state, printable(reason, 500) if isinstance(reason, str) else None, tuple(map(_group, groups)))
+    return Summary(
+        state=state,
+        reason=printable(reason, 500) if isinstance(reason, str) else None,
+        groups=tuple(_group(fields) for fields in groups),
+    )
 
 
 def _group(fields: dict[str, Any]) -> GroupSummary:
-    if (count := int(_field(fields, "count", r"[0-9]{1,9}", "absurd-size"))) > MAX_COUNT:
+    count = int(_field(fields, "count", r"[0-9]{1,9}", "absurd-size"))
+    if count > MAX_COUNT:
         raise BadAnnotation("absurd-size", f"count is {count}")
+    usable = fields.get("usable")
     return GroupSummary(
         family=_field(fields, "family", rf"(?=.{{3,{MAX_FAMILY}}}$){FAMILY_ID}", "invalid-name"),
         tier=_field(fields, "tier", r"[a-z][a-z0-9-]{0,19}", "invalid-name"),
@@ -72,10 +83,11 @@ def _group(fields: dict[str, Any]) -> GroupSummary:
         devices=count,
         unit_cpu=_field(fields, "unit_cpu", r"[1-9][0-9]{0,8}", "absurd-size"),
         unit_ram=_field(fields, "unit_ram", r"[1-9][0-9]{0,8}Gi", "absurd-size"),
+        usable=usable if type(usable) is int and 0 <= usable <= count else None,
     )
 
 
-def _field(fields: dict[str, Any], key: str, pattern: str, kind: str) -> str:
+def _field(fields: dict[str, Any], key: str, pattern: str, kind: Damage) -> str:
     if type(value := fields.get(key)) not in (str, int):
         raise BadAnnotation("damaged", f"it has no {key}")
     if not re.fullmatch(pattern, str(value)):
