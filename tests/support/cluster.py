@@ -115,10 +115,14 @@ class Cluster:
         assert not check or not done.returncode, done.stderr
         return done
 
-    def call(self, method, path, body=None):
+    def request(self, method, path, body=None):
+        """The reply to the administrator, whatever its status."""
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": "Bearer admin-token", "Content-Type": kind}
-        reply = self._http.request(method, self.url + path, json=body, headers=headers)
+        return self._http.request(method, self.url + path, json=body, headers=headers)
+
+    def call(self, method, path, body=None):
+        reply = self.request(method, path, body)
         assert reply.status < 300, reply.data.decode()
         return reply.json()
 

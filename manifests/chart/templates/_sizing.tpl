@@ -38,7 +38,7 @@ Takes name, field (of the type's unitResources), scale (steps in a whole) and su
 - name: {{ .name }}Caps
   expression: >-
     variables.counts.map(count, [1, variables.percent.hasValue()
-    ? variables.{{ .name }}Unit * int(variables.percent.value()) / 100
+    ? variables.{{ .name }}Unit * int(variables.percent.orValue('100')) / 100
     : variables.{{ .name }}Unit * count].max())
 {{- /* The container's own limit, else its request, counts if it is under the cap. Zero is Kubernetes' "none". */}}
 - name: {{ .name }}Limits

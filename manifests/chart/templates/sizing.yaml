@@ -51,7 +51,7 @@ spec:
     - name: chosen
       expression: "size(variables.withDevices) > 0 ? variables.withDevices : [0]"
     - name: counts
-      expression: "variables.devices.map(count, variables.units.hasValue() ? int(variables.units.value()) : [count, 1].max())"
+      expression: "variables.devices.map(count, variables.units.hasValue() ? int(variables.units.orValue('1')) : [count, 1].max())"
     {{- include "accelscout.sizing.limits" (dict "name" "cpu" "field" "cpu" "scale" 1000 "suffix" "m") | nindent 4 }}
     {{- include "accelscout.sizing.limits" (dict "name" "memory" "field" "ram" "scale" 1 "suffix" "") | nindent 4 }}
     # For each container, its limits and requests. The API server respells 201326592Ki as 192Gi.
@@ -67,13 +67,6 @@ spec:
         }.transformMap(side, amounts, {
         'cpu': string(amounts[0]) + 'm',
         'memory': amounts[1] % 1024 == 0 ? string(amounts[1] / 1024) + 'Ki' : string(amounts[1])}))
-    - name: resourcePatches
-      expression: >-
-        variables.chosen.map(index, ['limits', 'requests'].map(side,
-        ['{{ $root }}/spec/containers/' + string(index) + '/resources/' + side].map(path,
-        (side in variables.containers[index].resources ? [] : [JSONPatch{op: 'add', path: path, value: {}}])
-        + ['cpu', 'memory'].map(name, JSONPatch{op: 'add', path: path + '/' + name, value: variables.sizes[index][side][name]})
-        )[0]).flatten()).flatten()
     - name: family
       expression: string(params.spec.?family.orValue(''))
     # A node with no accelerator has no family label.
@@ -86,27 +79,43 @@ spec:
         '{{ $v.labelPrefix }}/family.' + variables.family: !variables.cpuOnly && variables.family != '' ? 'true' : '',
         'kubernetes.io/os': string(params.spec.?os.orValue('')),
         'kubernetes.io/arch': string(params.spec.?arch.orValue(''))}
-    - name: selectorPatches
-      expression: >-
-        (has(variables.pod.spec.nodeSelector) ? [] : [JSONPatch{op: 'add', path: '{{ $root }}/spec/nodeSelector', value: {}}])
-        + variables.selector.transformList(key, value, value != '',
-        JSONPatch{op: 'add', path: '{{ $root }}/spec/nodeSelector/' + jsonpatch.escapeKey(key), value: value})
     - name: report
       expression: >-
         params.metadata.name + ': sized '
         + variables.chosen.map(index, string(variables.containers[index].name) + ' for '
-        + (variables.percent.hasValue() ? string(variables.percent.value()) + '% of' : string(variables.counts[index]) + ' x')
+        + (variables.percent.hasValue() ? variables.percent.orValue('100') + '% of' : string(variables.counts[index]) + ' x')
         + ' (' + string(params.spec.unitResources.cpu) + ' CPU, ' + string(params.spec.unitResources.ram) + ')').join(', ')
-    - name: reportPatches
+    # The CRD allows a unit of nothing, and one so large that the sums above would overflow.
+    - name: unitIsSound
       expression: >-
-        (has(variables.pod.metadata.annotations) ? [] : [JSONPatch{op: 'add', path: '{{ $root }}/metadata/annotations', value: {}}])
-        + [JSONPatch{op: 'add', path: '{{ $root }}/metadata/annotations/accelscout.io~1sized', value: variables.report}]
+        [params.spec.unitResources.cpu, params.spec.unitResources.ram].all(unit, quantity(string(unit)).isGreaterThan(quantity('0')))
+        && [quantity(string(params.spec.unitResources.cpu)).asApproximateFloat() * 1000.0,
+        quantity(string(params.spec.unitResources.ram)).asApproximateFloat()].max()
+        * double((variables.counts + [100]).max()) < 9e18
+    - name: canSize
+      expression: variables.unitsAreSound && variables.percentIsSound && !variables.hasBoth && variables.unitIsSound
   mutations:
+    # One expression, because the variables are worked out again for each mutation. A map is added before its keys.
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
-          variables.unitsAreSound && variables.percentIsSound && !variables.hasBoth
-          ? variables.resourcePatches + variables.selectorPatches + variables.reportPatches : []
+          (has(variables.pod.metadata.annotations) ? [] : [JSONPatch{op: 'add', path: '{{ $root }}/metadata/annotations', value: {}}])
+          + [JSONPatch{op: 'add', path: '{{ $root }}/metadata/annotations/accelscout.io~1sized',
+          value: variables.canSize ? string(variables.report) : params.metadata.name + ': cannot size'}]
+          + (!variables.canSize ? [] :
+          (has(variables.pod.spec.nodeSelector) ? [] : [JSONPatch{op: 'add', path: '{{ $root }}/spec/nodeSelector', value: {}}])
+          + variables.selector.filter(key, variables.selector[key] != '').map(key,
+          JSONPatch{op: 'add', path: '{{ $root }}/spec/nodeSelector/' + jsonpatch.escapeKey(key), value: variables.selector[key]})
+          {{- range $side := list "limits" "requests" }}
+          {{- $path := printf "'%s/spec/containers/' + string(index) + '/resources/%s" $root $side }}
+          + variables.chosen.filter(index, !has(variables.containers[index].resources.{{ $side }})).map(index,
+          JSONPatch{op: 'add', path: {{ $path }}', value: {}})
+          {{- range $resource := list "cpu" "memory" }}
+          + variables.chosen.map(index,
+          JSONPatch{op: 'add', path: {{ $path }}/{{ $resource }}', value: variables.sizes[index].{{ $side }}.{{ $resource }}})
+          {{- end }}
+          {{- end }}
+          )
 ---
 apiVersion: {{ $api }}
 kind: MutatingAdmissionPolicyBinding
@@ -136,6 +145,8 @@ spec:
     {{- include "accelscout.sizing.wishes" $shared | nindent 4 }}
     - name: typeName
       expression: {{ $type }}.value()
+    - name: report
+      expression: variables.pod.metadata.?annotations[?'accelscout.io/sized'].orValue('')
   validations:
     - expression: variables.unitsAreSound
       messageExpression: >-
@@ -149,8 +160,10 @@ spec:
       message: give the annotation accelscout.io/units or accelscout.io/memory-percent, not both
     - expression: variables.devices.all(count, count <= 1000000)
       message: a container asks for more than 1000000 accelerators, which is past the limit of sizing
-    - expression: >-
-        variables.pod.metadata.?annotations[?'accelscout.io/sized'].orValue('').startsWith(variables.typeName + ': sized ')
+    - expression: "variables.report != variables.typeName + ': cannot size'"
+      messageExpression: >-
+        'the InstanceType ' + variables.report + ' this pod, because its unitResources are zero or too large'
+    - expression: "variables.report.startsWith(variables.typeName + ': sized ')"
       messageExpression: >-
         'the label accelscout.io/instance-type names no known InstanceType: ' + strings.quote(variables.typeName)
         + '. `kubectl get instancetypes` lists them; after an install they take up to a minute to be known'

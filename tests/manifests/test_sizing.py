@@ -1,0 +1,318 @@
+"""The sizing policies, in a real API server. The last two tests change the install, so they stay last."""
+
+import random
+
+import pytest
+import yaml
+from kubernetes.utils import parse_quantity
+
+from agent.fleet.resources import WHOLE_DEVICES
+from presets.size import Unit, size
+from probes.catalog import BUILT_IN
+from tests.support import chart, sizing
+from tests.support.cluster import CRD
+from tests.support.processes import eventually
+from tests.support.sizing import OPT_IN, PATHS, PERCENT, SIZED, UNITS, container, job, pod, try_out
+
+H100 = "nvidia-h100-linux-amd64"
+GENERIC = "generic-linux-arm64"
+GPU = "nvidia.com/gpu"
+SLICE = "nvidia.com/mig-1g.10gb"
+RESOURCES = [name for names in WHOLE_DEVICES.values() for name in names]
+TYPES = {
+    H100: {"cpu": "12", "ram": "192Gi", "family": "nvidia-h100", "os": "linux", "arch": "amd64"},
+    GENERIC: {"cpu": "1", "ram": "2Gi", "family": "generic", "os": "linux", "arch": "arm64", "acceleratable": False},
+    # An administrator's own, in each spelling that the CRD allows.
+    "fractions": {"cpu": "2.5", "ram": "1.5Gi"},
+    "decimal": {"cpu": "750m", "ram": "10G"},
+    "integers": {"cpu": 7, "ram": 1_000_000_007},
+    "tiny": {"cpu": "0.0015", "ram": "3"},
+    "largest": {"cpu": "256", "ram": "4Ti"},
+}
+as_pod_and_job = pytest.mark.parametrize("wrap", [lambda manifest: manifest, job], ids=["pod", "job"])
+
+
+@pytest.fixture(scope="module")
+def cluster(cluster):
+    sizing.allow_pods(cluster)
+    sizing.install(cluster)
+    for name, spec in TYPES.items():
+        sizing.add_type(cluster, name, **spec)
+    sizing.wait_for_type(cluster, "largest")
+    eventually(lambda: all(try_out(cluster, each).status >= 400 for each in (pod("none"), job(pod("none")))))
+    return cluster
+
+
+def template(manifest):
+    return manifest["spec"].get("template", manifest)
+
+
+def admitted(cluster, manifest):
+    reply = try_out(cluster, manifest)
+    assert reply.status == 201, f"{reply.json()['message']}: {manifest}"
+    return template(reply.json())
+
+
+def refusal(cluster, manifest):
+    reply = try_out(cluster, manifest)
+    assert reply.status >= 400
+    return reply.json()["message"]
+
+
+def resources(admitted_pod):
+    return [each["resources"] for each in admitted_pod["spec"]["containers"]]
+
+
+def amounts(quantities):
+    return {name: parse_quantity(text) for name, text in quantities.items()}
+
+
+def random_container(rng, name):
+    spellings = {
+        "cpu": [f"{rng.randint(1, 200)}", f"{rng.randint(1, 30_000)}m", f"{rng.randint(1, 9999) / 100}", "1e1", "1k"],
+        "memory": [f"{rng.randint(1, 3000)}{unit}" for unit in ("", "Ki", "Mi", "Gi", "M", "G", ".3Gi", "e6", "Pi")],
+    }
+    limits, requests = {}, {}
+    for resource in rng.sample([*rng.sample(RESOURCES, 2), SLICE, "example.com/nic"], rng.randint(0, 2)):
+        limits[resource] = rng.choice([0, 1, 1, 2, 3, 8, 16, 1000])
+    for resource, texts in spellings.items():
+        low, high = sorted(rng.choices(texts, k=2), key=parse_quantity)
+        if rng.random() < 0.4:
+            limits[resource] = high
+        if rng.random() < 0.4:
+            requests[resource] = rng.choice([low, low, "0"])
+    return container(name, limits, requests)
+
+
+def random_pod(rng):
+    containers = [random_container(rng, f"c{index}") for index in range(rng.randint(1, 4))]
+    units = rng.choice([1, 2, 7, 64, 1_000_000])
+    annotations = rng.choice([{}, {}, {UNITS: str(units)}, {PERCENT: str(rng.randint(1, 100))}])
+    return pod(rng.choice(list(TYPES)), *containers, annotations=annotations)
+
+
+def expected_sizes(given, overcommit):
+    """What `accelscout size` gives, by the index of each container that should be sized."""
+    spec = TYPES[given["metadata"]["labels"][OPT_IN]]
+    unit = Unit.parse(cpu=str(spec["cpu"]), ram=str(spec["ram"]))
+    notes = given["metadata"]["annotations"]
+    asked = [each.get("resources", {}) for each in given["spec"]["containers"]]
+    counts = [sum(each.get("limits", {}).get(name, 0) for name in RESOURCES) for each in asked]
+    sizes = {}
+    for index in [index for index, count in enumerate(counts) if count] or [0]:
+        own = asked[index].get("requests", {}) | asked[index].get("limits", {})
+        own = {name: text for name, text in own.items() if text != "0"}
+        share = (
+            {"percent": notes[PERCENT]} if PERCENT in notes else {"count": int(notes.get(UNITS, counts[index] or 1))}
+        )
+        sizes[index] = size(unit, cpu=own.get("cpu"), ram=own.get("memory"), overcommit=overcommit, **share)
+    return sizes
+
+
+def check_random_pods(cluster, seed, count, overcommit):
+    rng = random.Random(seed)
+    for _ in range(count):
+        given = random_pod(rng)
+        wrap = rng.choice([dict, job])
+        sized = admitted(cluster, wrap(given))
+        # The same pod without the label shows what the API server's own defaults do.
+        plain = admitted(cluster, wrap(given | {"metadata": {"name": "work"}}))
+        wanted = [{side: amounts(values) for side, values in each.items()} for each in resources(plain)]
+        for index, result in expected_sizes(given, overcommit).items():
+            for side in ("limits", "requests"):
+                wanted[index][side] = wanted[index].get(side, {}) | amounts(getattr(result, side)._asdict())
+        assert [{side: amounts(values) for side, values in each.items()} for each in resources(sized)] == wanted, given
+
+
+def test_random_pods_get_what_the_size_command_gives(cluster):
+    check_random_pods(cluster, seed=1, count=250, overcommit=True)
+
+
+def test_sizing_twice_changes_nothing(cluster):
+    """A Job's template is sized, and then each of its pods."""
+    rng = random.Random(2)
+    for _ in range(40):
+        once = admitted(cluster, job(random_pod(rng)))
+        twice = admitted(cluster, {"kind": "Pod", "metadata": once["metadata"] | {"name": "a"}, "spec": once["spec"]})
+        for first, second in zip(resources(once), resources(twice), strict=True):
+            assert first.get("limits") == second.get("limits")
+            assert first.get("requests", {}).items() <= second.get("requests", {}).items()
+        assert twice["spec"].get("nodeSelector") == once["spec"].get("nodeSelector")
+        assert twice["metadata"]["annotations"] == once["metadata"]["annotations"]
+
+
+@as_pod_and_job
+def test_a_pod_is_placed_and_told_what_was_done(cluster, wrap):
+    given = pod(H100, container("log"), container("train", {GPU: 2}), nodeSelector={"team": "blue"})
+    sized = admitted(cluster, wrap(given))
+    assert resources(sized)[0] == {}
+    assert resources(sized)[1]["limits"] == {"cpu": "24", "memory": "384Gi", GPU: "2"}
+    assert sized["metadata"]["annotations"] == {SIZED: f"{H100}: sized train for 2 x (12 CPU, 192Gi)"}
+    assert sized["spec"]["nodeSelector"] == {
+        "team": "blue",
+        "accelscout.io/family.nvidia-h100": "true",
+        "kubernetes.io/os": "linux",
+        "kubernetes.io/arch": "amd64",
+    }
+
+
+def test_the_cpu_only_type_keeps_off_accelerators_and_a_bare_type_selects_nothing(cluster):
+    selector = admitted(cluster, pod(GENERIC))["spec"]["nodeSelector"]
+    assert selector == {"accelscout.io/present": "false", "kubernetes.io/os": "linux", "kubernetes.io/arch": "arm64"}
+    assert "nodeSelector" not in admitted(cluster, pod("fractions"))["spec"]
+
+
+@as_pod_and_job
+@pytest.mark.parametrize(
+    ("key", "texts"),
+    [
+        (UNITS, ["", "0", "-1", "1.5", "two", "04", " 4", "4\n", "1e3", "1000001", "9" * 30, "\u0664", "4' + x + '"]),
+        (PERCENT, ["", "0", "101", "12.5", "25%", "half", "x" * 10_000]),
+    ],
+    ids=["units", "percent"],
+)
+def test_a_malformed_annotation_is_refused_by_name(cluster, wrap, key, texts):
+    for text in texts:
+        assert f"{key} must be a whole number" in refusal(cluster, wrap(pod(H100, annotations={key: text}))), text
+
+
+@as_pod_and_job
+def test_other_mistakes_are_named(cluster, wrap):
+    assert "not both" in refusal(cluster, wrap(pod(H100, annotations={UNITS: "2", PERCENT: "50"})))
+    assert "more than 1000000 accelerators" in refusal(cluster, wrap(pod(H100, container(limits={GPU: "2M"}))))
+    for name in ("nvidia-h1000-linux-amd64", "nvidia-h100", H100.upper(), ""):
+        assert f'no known InstanceType: "{name}"' in refusal(cluster, wrap(pod(name)))
+
+
+@as_pod_and_job
+def test_a_type_that_cannot_size_the_pod_is_named(cluster, wrap, request):
+    """The CRD allows a unit of nothing, and one whose multiples do not fit in 64 bits."""
+    for cpu, ram in (("0", "1Gi"), ("1", "0"), ("1", "1Ei")):
+        name = f"odd-{cpu}-{ram}-{request.node.callspec.id}".lower()
+        sizing.add_type(cluster, name, cpu, ram)
+        given = wrap(pod(name, container(limits={GPU: 8})))
+        eventually(lambda given=given, name=name: f"{name}: cannot size" in refusal(cluster, given), 5)
+
+
+def test_a_copy_of_a_sized_pod_is_not_let_in_under_another_name(cluster):
+    notes = admitted(cluster, pod(H100))["metadata"]["annotations"]
+    assert "no known InstanceType" in refusal(cluster, pod("nvidia-h100", annotations=notes))
+
+
+@as_pod_and_job
+def test_the_same_file_can_be_applied_again(cluster, wrap):
+    given = wrap(pod(H100, container(limits={GPU: 1, "cpu": "120"}, requests={"memory": "8Gi"})))
+    given["metadata"]["name"] = "applied"
+    path = f"{PATHS[given['kind']]}/applied"
+    cluster.kubectl("apply", "-f", "-", given=given)
+    first = cluster.call("GET", path)["spec"]
+    cluster.kubectl("apply", "-f", "-", given=given)
+    assert cluster.call("GET", path)["spec"] == first
+
+
+def test_a_running_pod_is_not_sized_later(cluster):
+    """Neither when it gets the label, nor after its type has gone."""
+    sizing.add_type(cluster, "short-lived", "4", "8Gi")
+    sizing.wait_for_type(cluster, "short-lived")
+    for name, type_name in (("early", None), ("orphan", "short-lived")):
+        given = pod(type_name)
+        given["metadata"]["name"] = name
+        cluster.call("POST", PATHS["Pod"], given)
+    cluster.call("DELETE", f"{sizing.TYPES}/short-lived")
+    eventually(lambda: refusal(cluster, pod("short-lived")))
+    for name in ("early", "orphan"):
+        path = f"{PATHS['Pod']}/{name}"
+        before = cluster.call("GET", path)["spec"]
+        assert cluster.call("PATCH", path, {"metadata": {"labels": {OPT_IN: H100}}})["spec"] == before
+
+
+def test_init_containers_and_resizes_are_left_alone(cluster):
+    given = pod(H100, container(limits={GPU: 1}), initContainers=[container("fetch", {GPU: 1})])
+    given["metadata"]["name"] = "resized"
+    created = cluster.call("POST", PATHS["Pod"], given)
+    assert created["spec"]["initContainers"][0]["resources"]["limits"] == {GPU: "1"}
+    created["spec"]["containers"][0]["resources"]["limits"]["cpu"] = "120"
+    resized = cluster.call("PUT", f"{PATHS['Pod']}/resized/resize", created)
+    assert resources(resized)[0]["limits"]["cpu"] == "120"
+
+
+def test_a_limit_ranges_default_counts_as_a_pods_own_and_not_as_a_jobs(cluster):
+    path = "/api/v1/namespaces/limited"
+    cluster.call("POST", "/api/v1/namespaces", {"metadata": {"name": "limited"}})
+    cluster.call("POST", f"{path}/serviceaccounts", {"metadata": {"name": "default"}})
+    rule = {"type": "Container", "default": {"cpu": "500m"}}
+    cluster.call("POST", f"{path}/limitranges", {"metadata": {"name": "small"}, "spec": {"limits": [rule]}})
+
+    def cpu_limit(given):
+        words = "create", "-n", "limited", "--dry-run=server", "-o", "yaml", "-f", "-"
+        created = yaml.safe_load(cluster.kubectl(*words, given=given).stdout)
+        return resources(template(created))[0]["limits"]["cpu"]
+
+    assert (cpu_limit(pod(H100)), cpu_limit(job(pod(H100)))) == ("500m", "12")
+
+
+def test_every_user_may_read_the_types_and_none_may_write_them(cluster, machine):
+    assert machine.json("size", "fractions", "--count=3", "--kubeconfig", cluster.agent) == {
+        "limits": {"cpu": "7500m", "memory": "4608Mi"},
+        "requests": {"cpu": "750m", "memory": "576Mi"},
+    }
+    assert H100 in cluster.kubectl("get", "instancetypes", config=cluster.agent).stdout
+    assert "forbidden" in cluster.kubectl("delete", "instancetype", H100, config=cluster.agent, check=False).stderr
+
+
+def test_size_says_when_the_cluster_lacks_a_type(cluster, machine):
+    assert "no InstanceType named acme-big" in machine.refusal("size", "acme-big", "--kubeconfig", cluster.admin)
+    assert "cannot be the name" in machine.refusal("size", "../nodes", "--kubeconfig", cluster.admin)
+    family = machine.run("size", "nvidia-t4", "--kubeconfig", cluster.admin)
+    assert "that family's preset" in family.stderr
+    assert family.stdout.splitlines()[1].split() == ["limits", "8", "32Gi"]
+
+
+def test_the_chart_counts_every_vendors_devices():
+    values = yaml.safe_load((chart.CHART / "values.yaml").read_text())
+    assert values["sizing"]["resources"] == RESOURCES
+    assert {probe.vendor for probe in BUILT_IN} <= WHOLE_DEVICES.keys()
+
+
+def test_the_chart_takes_the_newest_version_of_the_policy_and_fails_without_one():
+    def rendered(*versions, **values):
+        served = [f"--api-versions=admissionregistration.k8s.io/{it}/MutatingAdmissionPolicy" for it in versions]
+        return chart.render(*served, **values)
+
+    assert not any("sizing" in name for name in rendered("v1"))
+    policy = rendered("v1", "v1beta1", sizing={"enabled": True}, labelPrefix="example.com")
+    policy = policy["MutatingAdmissionPolicy/accelscout-sizing-pods"]
+    assert policy["apiVersion"] == "admissionregistration.k8s.io/v1"
+    assert "'example.com/family.'" in str(policy)
+    with pytest.raises(AssertionError, match=r"sizing\.enabled needs MutatingAdmissionPolicy"):
+        rendered(sizing={"enabled": True})
+
+
+def test_without_overcommit_the_request_is_the_limit(cluster):
+    sizing.install(cluster, overcommit=False)
+    for given in (pod(H100), job(pod(H100))):
+        eventually(lambda given=given: resources(admitted(cluster, given))[0]["requests"]["cpu"] == "12")
+    check_random_pods(cluster, seed=3, count=50, overcommit=False)
+
+
+def test_a_pod_that_has_not_opted_in_is_never_touched_or_blocked(cluster):
+    def check():
+        given = pod(None, container(limits={GPU: 2}), annotations={UNITS: "many", PERCENT: "0"})
+        labelled_job = job(given)
+        labelled_job["metadata"]["labels"] = {OPT_IN: H100}  # only the template's label counts
+        bare_job = job(given)
+        bare_job["spec"]["template"]["metadata"] = {}
+        for each in (given, job(given), labelled_job, bare_job):
+            created = admitted(cluster, each)
+            assert resources(created)[0]["limits"] == {GPU: "2"}
+            assert "nodeSelector" not in created["spec"]
+            assert SIZED not in created["metadata"].get("annotations", {})
+
+    check()
+    cluster.kubectl("delete", "-f", CRD)
+    check()
+    # A server that has never seen the CRD cannot even set the policy up.
+    cluster.kill_api_server()
+    cluster.start_api_server()
+    eventually(lambda: "no known InstanceType" in refusal(cluster, pod(H100)))
+    check()
