@@ -35,6 +35,7 @@ bench-scale: $(VENV)/.developer tools  ## 1,000 agents, and 5,000 Nodes, on one 
 	$(BIN)/python -m benchmarks.fleet
 	$(BIN)/python -m benchmarks.fence
 	$(BIN)/python -m benchmarks.readers
+	$(BIN)/python -m benchmarks.sizing
 
 image-test: $(VENV)/.developer tools  ## Build the image with buildah, and run it as the DaemonSet would. Needs root
 	$(BIN)/python -m pytest tests/image/check_image.py

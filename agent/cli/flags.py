@@ -21,6 +21,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **options)
         self._settings: dict[str, tuple[str, Callable[[str], Any], str | None]] = {}
         self._subcommands: Any = None
+        self._trailing: tuple[str, Callable[[str], Any]] | None = None
 
     def subcommand(self, name: str, about: str) -> "Parser":
         if self._subcommands is None:
@@ -69,9 +70,15 @@ class Parser(argparse.ArgumentParser):
     def switch(self, flag: str, about: str) -> None:
         self._add(flag, lambda text: _SWITCH[one_of(_SWITCH)(text)], "false", help=about, action="store_true")
 
+    def trailing(self, name: str, metavar: str, about: str, read: Callable[[str], Any]) -> None:
+        """Any number of words, which may stand before, between and after the flags."""
+        self.add_argument(name, metavar=metavar, nargs="*", default=[], help=about)
+        self._trailing = name, read
+
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         """A flag wins over its variable, and an empty variable is an unset one."""
         arguments, rest = super().parse_known_args(args, namespace)
+        rest = self._take_trailing(arguments, rest)
         for name, (variable, read, default) in self._settings.items():
             text = os.environ.get(variable, "").strip() or default
             if getattr(arguments, name) is None and text is not None:
@@ -80,6 +87,17 @@ class Parser(argparse.ArgumentParser):
                 except argparse.ArgumentTypeError as error:
                     self.error(f"{variable}: {error}")
         return arguments, rest
+
+    def _take_trailing(self, arguments: argparse.Namespace, rest: list[str]) -> list[str]:
+        """argparse takes only the first run of words, and leaves the others with the unknown flags."""
+        if self._trailing is None or any(word.startswith("-") for word in rest):
+            return rest
+        name, read = self._trailing
+        try:
+            setattr(arguments, name, [explained(read)(word) for word in (*getattr(arguments, name), *rest)])
+        except argparse.ArgumentTypeError as error:
+            self.error(str(error))
+        return []
 
     def _add(self, flag: str, read: Callable[[str], Any], default: str | None, **options: Any) -> None:
         name = self.add_argument(flag, default=None, **options).dest

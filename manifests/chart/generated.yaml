@@ -39,6 +39,7 @@ addedValues:
   sizing:
     enabled: false
     overcommit: true
+    types: []
     resources:
     - nvidia.com/gpu
     - amd.com/gpu

@@ -109,6 +109,8 @@ dashboard:
 sizing:
   enabled: false
   overcommit: true
+  # Names of InstanceTypes to look up directly. Others work too, and cost the API server more for each type there is.
+  types: []
   # The resources that count whole devices.
   resources:
     - nvidia.com/gpu

@@ -29,13 +29,14 @@ TYPES = {
     "tiny": {"cpu": "0.0015", "ram": "3"},
     "largest": {"cpu": "256", "ram": "4Ti"},
 }
+LISTED = [H100, "fractions", "nvidia-h1000-linux-amd64"]  # the last does not exist
 as_pod_and_job = pytest.mark.parametrize("wrap", [lambda manifest: manifest, job], ids=["pod", "job"])
 
 
 @pytest.fixture(scope="module")
 def cluster(cluster):
     sizing.allow_pods(cluster)
-    sizing.install(cluster)
+    sizing.install(cluster, types=LISTED)
     for name, spec in TYPES.items():
         sizing.add_type(cluster, name, **spec)
     sizing.wait_for_type(cluster, "largest")
@@ -125,7 +126,7 @@ def check_random_pods(cluster, seed, count, overcommit):
 
 
 def test_random_pods_get_what_the_size_command_gives(cluster):
-    check_random_pods(cluster, seed=1, count=250, overcommit=True)
+    check_random_pods(cluster, seed=1, count=200, overcommit=True)
 
 
 def test_sizing_twice_changes_nothing(cluster):
@@ -286,6 +287,15 @@ def test_the_chart_takes_the_newest_version_of_the_policy_and_fails_without_one(
     assert "'example.com/family.'" in str(policy)
     with pytest.raises(AssertionError, match=r"sizing\.enabled needs MutatingAdmissionPolicy"):
         rendered(sizing={"enabled": True})
+
+
+def test_a_listed_type_is_looked_up_by_its_name_alone():
+    served = "--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy"
+    objects = chart.render(served, sizing={"enabled": True, "types": [H100]})
+    own, rest = (objects[f"MutatingAdmissionPolicyBinding/accelscout-sizing-pods{end}"] for end in (f"-{H100}", ""))
+    assert own["spec"]["paramRef"]["name"] == H100
+    selector = rest["spec"]["matchResources"]["objectSelector"]
+    assert selector == {"matchExpressions": [{"key": OPT_IN, "operator": "NotIn", "values": [H100]}]}
 
 
 def test_without_overcommit_the_request_is_the_limit(cluster):

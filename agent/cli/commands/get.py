@@ -47,7 +47,7 @@ def add_arguments(parser: Parser) -> None:
     )
     about = "a row for each node or each device (default: a summary)"
     parser.add_argument("view", metavar="nodes|devices", nargs="?", type=explained(_view), help=about)
-    parser.add_argument("names", metavar="NODE", nargs="*", default=[], type=explained(node_name), help="only these")
+    parser.trailing("names", "NODE", "only these", node_name)
     parser.add_argument("-l", "--selector", help="only the Nodes with these labels")
     add_output(parser, "wide", "csv")
     add_cluster(parser)

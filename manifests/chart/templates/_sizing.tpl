@@ -25,6 +25,8 @@ sizing.yaml: `kind.path` leads from the object to its pod or pod template.
     variables.containers.map(container, container.?resources.?limits.orValue({})).map(limits,
     limits.filter(name, name in {{ toJson .values.sizing.resources }})
     .map(name, int(quantity(string(limits[name])).asApproximateFloat())).sum())
+- name: countsAreSound
+  expression: variables.devices.all(count, count <= 1000000)
 {{- end }}
 
 {{/*

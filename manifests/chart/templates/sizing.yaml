@@ -93,7 +93,9 @@ spec:
         quantity(string(params.spec.unitResources.ram)).asApproximateFloat()].max()
         * double((variables.counts + [100]).max()) < 9e18
     - name: canSize
-      expression: variables.unitsAreSound && variables.percentIsSound && !variables.hasBoth && variables.unitIsSound
+      expression: >-
+        variables.unitsAreSound && variables.percentIsSound && !variables.hasBoth
+        && variables.countsAreSound && variables.unitIsSound
   mutations:
     # One expression, because the variables are worked out again for each mutation. A map is added before its keys.
     - patchType: JSONPatch
@@ -116,6 +118,24 @@ spec:
           {{- end }}
           {{- end }}
           )
+{{- /*
+A binding cannot pick its parameter by the pod's label, so the last one below tries every type. A listed type gets a
+binding of its own, which is much cheaper. Jobs cannot have those: a selector does not see their template's labels.
+*/}}
+{{- $listed := ternary list $v.sizing.types (ne $kind.path "") }}
+{{- range $listed }}
+---
+apiVersion: {{ $api }}
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}-{{ . }}
+spec:
+  policyName: {{ $name }}
+  paramRef: {name: {{ quote . }}, parameterNotFoundAction: Allow}
+  matchResources:
+    objectSelector:
+      matchLabels: {accelscout.io/instance-type: {{ quote . }}}
+{{- end }}
 ---
 apiVersion: {{ $api }}
 kind: MutatingAdmissionPolicyBinding
@@ -124,6 +144,11 @@ metadata:
 spec:
   policyName: {{ $name }}
   paramRef: {selector: {}, parameterNotFoundAction: Allow}
+  {{- with $listed }}
+  matchResources:
+    objectSelector:
+      matchExpressions: [{key: accelscout.io/instance-type, operator: NotIn, values: {{ toJson . }}}]
+  {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -147,6 +172,8 @@ spec:
       expression: {{ $type }}.value()
     - name: report
       expression: variables.pod.metadata.?annotations[?'accelscout.io/sized'].orValue('')
+    - name: wasSized
+      expression: "variables.report.startsWith(variables.typeName + ': sized ')"
   validations:
     - expression: variables.unitsAreSound
       messageExpression: >-
@@ -158,12 +185,12 @@ spec:
       message: the annotation accelscout.io/memory-percent must be a whole number from 1 to 100
     - expression: "!variables.hasBoth"
       message: give the annotation accelscout.io/units or accelscout.io/memory-percent, not both
-    - expression: variables.devices.all(count, count <= 1000000)
+    - expression: variables.wasSized || variables.countsAreSound
       message: a container asks for more than 1000000 accelerators, which is past the limit of sizing
     - expression: "variables.report != variables.typeName + ': cannot size'"
       messageExpression: >-
         'the InstanceType ' + variables.report + ' this pod, because its unitResources are zero or too large'
-    - expression: "variables.report.startsWith(variables.typeName + ': sized ')"
+    - expression: variables.wasSized
       messageExpression: >-
         'the label accelscout.io/instance-type names no known InstanceType: ' + strings.quote(variables.typeName)
         + '. `kubectl get instancetypes` lists them; after an install they take up to a minute to be known'
