@@ -87,8 +87,13 @@ def summarise_fleet(nodes: Iterable[Metadata], keys: Keys) -> Fleet:
         families=families,
         not_ready=troubles,
         faults=faults,
-        remedies={code: REMEDIES[code] for code in sorted(codes) if code in REMEDIES},
+        remedies=remedies_for(codes),
     )
+
+
+def remedies_for(codes: Iterable[str]) -> dict[str, str]:
+    """A later release's fault has none here."""
+    return {code: REMEDIES[code] for code in sorted(set(codes)) if code in REMEDIES}
 
 
 def _state_codes(summary: Summary) -> set[str]:

@@ -7,10 +7,10 @@ from agent.cli.cluster_options import ClusterOptions, add_cluster
 from agent.cli.flags import Parser, add_output, add_prefix, examples, explained, node_name
 from agent.cli.output import counted, print_json, print_table
 from agent.cli.program import note
-from agent.cli.rows import Row, print_csv_rows, print_json_rows, print_table_rows
+from agent.cli.rows import print_csv_rows, print_json_rows, print_table_rows
 from agent.errors import Failure, UsageError
 from agent.fleet.devices import DeviceRow, Report
-from agent.fleet.glance import Fleet, NodeFault, summarise_fleet
+from agent.fleet.glance import Fleet, NodeFault, remedies_for, summarise_fleet
 from agent.fleet.nodes import NodeRow, node_rows
 from agent.inventory.summary import BadAnnotation
 from agent.keys import Keys
@@ -156,13 +156,17 @@ def _list_devices(nodes: Iterable[Metadata], keys: Keys) -> DeviceList:
     return found
 
 
-def _print_rows(rows: Sequence[Row], fields: Sequence[str], narrow: Sequence[str], options: Options) -> None:
+def _print_rows(
+    rows: Sequence[NodeRow] | Sequence[DeviceRow], fields: Sequence[str], narrow: Sequence[str], options: Options
+) -> None:
     if options.output == "json":
         print_json_rows(fields, rows)
     elif options.output == "csv":
         print_csv_rows(fields, rows)
     else:
         print_table_rows(fields if options.output == "wide" else narrow, rows)
+        for code, remedy in remedies_for(fault for row in rows for fault in row.faults).items():
+            note(f"{code}: {remedy}")
 
 
 def _check_found(found: set[str], options: Options) -> None:
