@@ -17,7 +17,6 @@ class Vendor(NamedTuple):
     key: str
     pci_vendor: str = ""  # completes a four-digit PCI id
     brands: tuple[str, ...] = ()  # words that say nothing about the model
-    fillers: tuple[str, ...] = ()  # words that some spellings of a product have, and that its id may have
     hints: tuple[str, ...] = ()  # patterns that give the vendor away, for `explain`
     rewrites: tuple[tuple[str, str], ...] = ()
     vague: tuple[str, ...] = ()  # the name says too little, so a known PCI id decides
@@ -26,6 +25,7 @@ class Vendor(NamedTuple):
     pci_decides: bool = False
     shared_ids: tuple[str, ...] = ()  # where the name decides even so
     series: tuple[tuple[str, str], ...] = ()  # a series, and a pattern for its family ids and PCI ids
+    fillers: tuple[str, ...] = ()  # words that some spellings of a product have, and that its id may have
 
     def words(self, name: str) -> list[str]:
         text = lowered(name)
