@@ -73,6 +73,7 @@ class Machine:
             "PATH": f"{self.tools}:{SCRIPTS}:/usr/bin:/bin",
             "LD_LIBRARY_PATH": str(self.libraries),
             "KUBECONFIG": str(self.root / "no-kubeconfig"),
+            "ACCELSCOUT_KERNEL_LOG": str(self.root / "kmsg"),
             "ACCELSCOUT_SYSFS": str(self.sysfs),
         }
 
