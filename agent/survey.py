@@ -25,10 +25,12 @@ def survey(settings: Settings, stored: Iterable[Record] = (), paused: bool = Fal
     probes = all_probes(settings.machine.probe_timeout)
     bus = read_bus(settings.machine.sysfs, wanted_by(probes))
     asked = [Finding.on_bus(probe, bus) for probe in probes]
-    possible = {finding.vendor for finding in asked if finding.functions or finding.probe.installed}
+    stored = tuple(stored)
     with Runner(settings.machine, record) as runner:
         for finding in asked:
             runner.start(finding, "the node is paused" if paused and finding.probe.rests else None)
+        possible = {finding.vendor for finding in asked if finding.functions}
+        possible |= runner.probing | {earlier.vendor for earlier in stored}
         presets = settings.load_presets((probe.vendor for probe in probes), possible)  # while the children work
         findings = runner.collect_all()
     return _conclude(settings, presets, findings, bus, stored)

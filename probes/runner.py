@@ -55,6 +55,11 @@ class Runner:
         return {*self._jobs, *self._ready}
 
     @property
+    def probing(self) -> set[str]:
+        """Those of them whose probe really runs."""
+        return set(self._jobs)
+
+    @property
     def pids(self) -> set[int]:
         """The children that this runner will reap itself."""
         return {child.handle.pid for child in chain(self._running(), *self._dying.values())}

@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 from agent.errors import UsageError
@@ -13,12 +14,14 @@ from probes.text import printable
 VARIABLES = "Each option can also be set as ACCELSCOUT_<FLAG>, with commas between repeated values."
 _SWITCH = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
+# Without a width, argparse imports `shutil` to ask the terminal, even where no help is printed.
+_HELP_FORMAT = partial(argparse.RawDescriptionHelpFormatter, width=78)
 Options = TypeVar("Options", bound=tuple[Any, ...])
 
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **options)
+        super().__init__(formatter_class=_HELP_FORMAT, allow_abbrev=False, **options)
         self._settings: dict[str, tuple[str, Callable[[str], Any], str | None]] = {}
         self._subcommands: Any = None
         self._trailing: tuple[str, Callable[[str], Any]] | None = None

@@ -23,13 +23,13 @@ COMMANDS = {
 
 
 def build_parser(only: str | None = None) -> Parser:
-    """With `only`, no other command's module is imported."""
+    """With `only`, no other command's module is imported. If that is no command, the help still lists them all."""
     about = "Finds a node's accelerators, and labels its Node with their family and size tier."
     epilog = examples("discover", "explain 'NVIDIA H100 NVL'", "get", "run --help")
     parser = Parser(prog="accelscout", description=about, epilog=epilog)
     parser.add_argument("--version", action="version", version=f"accelscout {__version__}")
-    for name, summary in COMMANDS.items():
-        command = parser.subcommand(name, summary)
+    for name in [only] if only in COMMANDS else COMMANDS:
+        command = parser.subcommand(name, COMMANDS[name])
         if only in (None, name):
             import_module(f"agent.cli.commands.{name}").add_arguments(command)
     return parser

@@ -3,7 +3,6 @@
 import base64
 import json
 import os
-import subprocess
 import time
 from typing import NamedTuple
 from urllib.parse import quote
@@ -87,6 +86,8 @@ def _oidc_token(provider: Section) -> str:
 
 def _run_plugin(plugin: Section, cluster: Section) -> Login:
     """The plugin keeps our stderr, and our terminal if it may, so that its login prompt reaches the user."""
+    import subprocess  # here, because a pod runs no plugin and every module costs resident memory
+
     version = plugin.text("apiVersion")
     if version not in PLUGIN_VERSIONS:
         raise plugin.fault(f"the apiVersion of exec must be {' or '.join(PLUGIN_VERSIONS)}")
