@@ -1,6 +1,7 @@
 """The PCI bus, as sysfs shows it. Reading it needs no driver and no privilege, and wakes no device."""
 
 import errno
+import functools
 import os
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -130,13 +131,19 @@ def _read_id(path: str, digits: int = 4) -> str:
     """Raises OSError also for a file that is empty or holds something else."""
     descriptor = os.open(path, os.O_RDONLY)  # cheaper than a file object, on a bus of hundreds of functions
     try:
-        text = os.read(descriptor, 16).decode(errors="replace")
+        number = _hex_digits(os.read(descriptor, 16))
     finally:
         os.close(descriptor)
-    number = text.strip().lower().removeprefix("0x")
-    if len(number) != digits or not _HEX_DIGITS.issuperset(number):
+    if len(number) != digits:
         raise OSError(errno.EINVAL, f"it holds no number of {digits} hexadecimal digits", path)
     return number
+
+
+@functools.lru_cache  # hundreds of functions share a few ids
+def _hex_digits(content: bytes) -> str:
+    """Empty unless the content is one hexadecimal number."""
+    number = content.decode(errors="replace").strip().lower().removeprefix("0x")
+    return number if _HEX_DIGITS.issuperset(number) else ""
 
 
 def _link_target(link: str) -> str | None:

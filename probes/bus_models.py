@@ -10,7 +10,7 @@ from typing import NamedTuple
 class Model(NamedTuple):
     name: str | None
     memory_gib: int | None = None
-    by_subsystem: "dict[str, Model] | None" = None  # for a device id that several models share
+    by_subsystem: dict[str, "Model"] | None = None  # for a device id that several models share
 
 
 class Maker(NamedTuple):

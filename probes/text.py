@@ -19,7 +19,10 @@ def lines(output: str) -> list[str]:
 
 def printable(text: str, limit: int) -> str:
     """One line that cannot steer a terminal or forge a log entry."""
-    return "".join(char if char.isprintable() else " " for char in text.strip()[:limit]).strip()
+    line = text.strip()[:limit]
+    if not line.isprintable():
+        line = "".join(char if char.isprintable() else " " for char in line)
+    return line.strip()
 
 
 def excerpt(output: str) -> str:
