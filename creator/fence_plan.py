@@ -67,12 +67,13 @@ class FencePlan:
         status = self.status()
         recovered = [name for name in self._fenced if self._has_recovered(name, now)]
         waiting = [name for name in self._degraded if name not in self._fenced] if status.fenced < status.limit else []
+        if not recovered:  # or a place is about to come free
+            self._log_limit(status)
         # Lifts come first, because each frees a place.
         candidates = {Step.LIFT: sorted(recovered), Step.RAISE: waiting, Step.REPAIR: sorted(self._unchecked)}
         for step, names in candidates.items():
             if name := self._least_tried(step, names, now):
                 return ChangeFence(step, name)
-        self._log_limit(status)
         return None
 
     def written(self, outcome: FenceWritten, now: float) -> None:

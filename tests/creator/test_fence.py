@@ -6,6 +6,7 @@ import pytest
 
 from creator.fence_limit import fence_limit
 from creator.fence_plan import FenceStatus
+from creator.messages import Step
 from tests.creator.nodes import FENCE, FENCED, OTHER_TAINT, inventory, state
 from tests.creator.simulation import Simulation
 
@@ -68,6 +69,13 @@ def test_past_the_limit_it_warns_once_and_a_freed_place_goes_to_the_longest_ill(
     assert "at its limit of 1" in warning
 
 
+def test_the_warning_does_not_wait_for_the_fences_to_be_checked():
+    fleet = Simulation("1", a="degraded", b="degraded")
+    fleet.turn(lagging=False)
+    assert fleet.turn(lagging=False).step == Step.REPAIR
+    assert len(fleet.warnings) == 1
+
+
 @pytest.mark.parametrize("half", [{"labels": {FENCED: None}}, {"taints": [OTHER_TAINT]}])
 def test_half_a_fence_is_repaired_or_lifted_after_a_restart_too(half):
     fleet = Simulation("1", a="degraded")
@@ -104,8 +112,6 @@ def test_health_that_keeps_flapping_ends_in_a_fence_that_stands(period):
     fleet = Simulation("1", a="ready")
     while fleet.now < 4 * HOUR:
         fleet.server.set_state("a", "degraded")
-        fleet.run()
-        assert fleet.server.tainted() == {"a"}, "a relapse is fenced at once"
         fleet.run(period)
         fleet.server.set_state("a", "ready")
         fleet.run(period)
@@ -113,6 +119,22 @@ def test_health_that_keeps_flapping_ends_in_a_fence_that_stands(period):
     assert len(fleet.server.writes) <= 15
     fleet.run(HOUR // 2)
     assert fleet.server.tainted() == set()
+
+
+def test_each_hold_is_longer_and_a_relapse_is_fenced_at_once():
+    fleet = Simulation("1", a="ready")
+    holds = []
+    for _ in range(10):
+        fleet.server.set_state("a", "degraded")
+        fleet.run()
+        assert fleet.server.tainted() == {"a"}
+        fleet.server.set_state("a", "ready")
+        fleet.run()
+        recovered_at = fleet.now
+        while fleet.server.tainted():
+            fleet.run()
+        holds.append(fleet.now - recovered_at)
+    assert holds == [0, 0, 30, 60, 120, 240, 480, 960, 1800, 1800]
 
 
 def test_a_node_that_has_long_been_well_is_lifted_at_once_again():
