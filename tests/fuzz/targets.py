@@ -1,0 +1,206 @@
+"""What the fuzzer calls, with inputs to start from. A target takes the path of a file.
+
+It may refuse its input in its documented way. Anything else that it raises is a fault.
+"""
+
+import contextlib
+import json
+import re
+from collections.abc import Callable
+from importlib import import_module
+from typing import NamedTuple
+
+import yaml
+
+from agent.compat import ownership
+from agent.fleet.devices import Report
+from agent.fleet.glance import summarise_fleet
+from agent.fleet.nodes import node_rows
+from agent.inventory import stored
+from agent.inventory.ledger import Ledger
+from agent.inventory.summary import BadAnnotation, summarise
+from agent.keys import Keys
+from agent.kube.errors import ConfigError
+from agent.kube.kubeconfig import choose_context
+from agent.kube.login import impersonation
+from agent.migration.comparison import Question, compare_node
+from agent.publish.patch import changes_by_part
+from agent.publish.wanted import Wanted
+from creator.instance_type import types_for
+from presets import PresetsError, explain, load_presets, resolve
+from presets.quantity import read_quantity
+from presets.vnpu_layout import read_layout, read_layouts
+from presets.vnpu_plan import ChipState, plan
+from probes import PciFunction, ProbeError
+from probes.capture import ReplayHost, replay_capture
+from probes.catalog import BUILT_IN
+from probes.device import reading_to_json
+from probes.errors import CaptureError
+from probes.finding import Finding
+from probes.kernel_log import clues_in
+from probes.pcie import with_bus_facts
+from probes.scrub import scrub, scrub_data
+from probes.vendors import ascend_output
+from tests.support.cluster import PLATFORM
+from tests.support.findings import failed, gpu
+from tests.support.machine import FIXTURES, PROJECT
+
+PRESETS = load_presets()
+PROBES = {probe.vendor: probe for probe in BUILT_IN}
+MODULES = {probe.vendor: import_module(probe.module) for probe in BUILT_IN}
+CAPTURES = sorted(FIXTURES.glob("*/capture.json"))
+EXAMPLES = PROJECT / "examples"
+KEYS = Keys()
+PROFILES = ["gfd-mixed", "gpustack", "moai", "amd", "ascend"]
+CHIPS = [ChipState("8", chip, "310P3", 44280, ()) for chip in "01"]
+LABEL_PART = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
+NEXT = "\n@@\n"  # between the outputs and files that one probe reads
+
+
+class Target(NamedTuple):
+    call: Callable
+    seeds: list[str]
+
+
+def text_of(path):
+    return path.read_text(errors="replace")
+
+
+def wanted_from(findings, annotation=None):
+    """Whatever was read, the labels must be ones that the API server takes."""
+    ledger = Ledger(PRESETS)
+    ledger.recover(stored.recover(annotation))
+    for finding in findings:
+        ledger.take(finding)
+    wanted = Wanted.of(ledger.snapshot().inventory, KEYS, PROFILES)
+    for key, value in wanted.all_labels.items():
+        assert re.fullmatch(LABEL_PART, key.rpartition("/")[2], re.ASCII), key
+        assert re.fullmatch(f"({LABEL_PART})?", value, re.ASCII), (key, value)
+    return wanted
+
+
+def capture(path):
+    with contextlib.suppress(CaptureError):
+        wanted_from(replay_capture(str(path)))
+
+
+def presets_file(path):
+    with contextlib.suppress(PresetsError):
+        load_presets(str(path))
+
+
+def layout_file(path):
+    with contextlib.suppress(PresetsError):
+        plan(PRESETS, read_layout(str(path)), CHIPS)
+    with contextlib.suppress(PresetsError):
+        for layout in read_layouts(str(path)).values():
+            plan(PRESETS, layout, CHIPS)
+
+
+def annotation(path):
+    """As read by a restarted agent, the creator, `get` and `compare`."""
+    text = text_of(path)
+    node = {"name": "n", "labels": PLATFORM, "annotations": {KEYS.inventory: text}}
+    changes_by_part(node, wanted_from([failed([gpu(0), gpu(1)])], text))
+    stored.stored_layout(text)
+    summarise_fleet([node], KEYS)
+    node_rows([node], KEYS)
+    compare_node(node, Question(PROFILES, (), KEYS, PRESETS))
+    with contextlib.suppress(BadAnnotation):
+        Report("n", text).devices()
+        types_for(summarise(text), PLATFORM)
+
+
+def kubeconfig(path):
+    """It stops short of logging in, which would open the files and run the programs that the input names."""
+    with contextlib.suppress(ConfigError):
+        impersonation(choose_context([str(path)], None).user)
+
+
+def short_text(path):
+    """Each reader of a name, a quantity or a line."""
+    text = text_of(path)
+    for vendor in PRESETS.vendors:
+        assert re.fullmatch(r"[a-z0-9-]{3,40}", resolve(PRESETS, vendor, text).family)
+    with contextlib.suppress(PresetsError):
+        explain(PRESETS, text)
+    with contextlib.suppress(ValueError):
+        read_quantity(text)
+    clues_in(text)
+    ownership.read_record(text)
+
+
+def npu_smi_query(path):
+    """Some of these are asked only before chips are split, so no capture holds them."""
+    text = text_of(path)
+    with contextlib.suppress(ProbeError):
+        ascend_output.parse_processes(text)
+    with contextlib.suppress(ProbeError):
+        ascend_output.parse_board(text, "8")
+    with contextlib.suppress(ProbeError):
+        ascend_output.parse_vnpus(text)
+
+
+def probe_target(vendor, record, bus):
+    """The input stands for the output of each command in the record, then the content of each file."""
+    outputs = {line: "\n".join(ran["stdout"]) for line, ran in record.get("commands", {}).items() if "stdout" in ran}
+    files = record.get("files", {})
+    asked = Finding.on_bus(PROBES[vendor], [PciFunction(**function) for function in bus])
+
+    def probe(path):
+        parts = text_of(path).split(NEXT)
+        commands = {line: {"stdout": scrub(part).split("\n")} for line, part in zip(outputs, parts, strict=False)}
+        contents = scrub_data(dict(zip(files, parts[len(outputs) :], strict=False)))
+        host = ReplayHost(record | {"commands": commands, "files": contents})
+        with contextlib.suppress(ProbeError):
+            reading = with_bus_facts(host, asked.cards, MODULES[vendor].read(host, asked.cards))
+            wanted_from([asked.answered({"reading": reading_to_json(reading)})])
+
+    return Target(probe, [NEXT.join([*outputs.values(), *files.values()])])
+
+
+KUBECONFIG = {
+    "kind": "Config",
+    "current-context": "a",
+    "contexts": [{"name": "a", "context": {"cluster": "b", "user": "c"}}],
+    "clusters": [{"name": "b", "cluster": {"server": "https://127.0.0.1:1"}}],
+    "users": [{"name": "c", "user": {"as": "d", "as-groups": ["e"], "as-user-extra": {"f": ["g"]}}}],
+}
+SHORT_TEXTS = [
+    "NVIDIA A100-SXM4-80GB",
+    "AMD Instinct MI300X VF",
+    "1.5Gi",
+    "4,1,1,-;pcieport 0000:00:01.0: AER: Corrected error received",
+    '{"nvidia.com/gpu.count": "8"}',
+]
+PROCESS_TABLE = """\
+| NPU     Chip              | Process id    | Process name             | Process memory(MB)      |
++===========================+===============+====================================================+
+| 8       0                 | 4242          | python3                  | 2048                    |
++===========================+===============+====================================================+
+| No running processes found in NPU 9                                                            |
+"""
+
+
+def all_targets():
+    annotations = [text_of(FIXTURES / "inventory-schema-1.json")]
+    annotations += [wanted_from(replay_capture(str(path))).annotation for path in CAPTURES]
+    annotations.append(wanted_from([failed([gpu(0)])], annotations[0]).annotation)  # with cards that have vanished
+    targets = {
+        "capture": Target(capture, [text_of(path) for path in CAPTURES]),
+        "presets": Target(presets_file, [text_of(path) for path in EXAMPLES.glob("presets*.yaml")]),
+        "layout": Target(layout_file, [text_of(path) for path in EXAMPLES.glob("vnpu-*.yaml")]),
+        "annotation": Target(annotation, annotations),
+        "kubeconfig": Target(kubeconfig, [json.dumps(KUBECONFIG), yaml.safe_dump(KUBECONFIG)]),
+        "short-text": Target(short_text, SHORT_TEXTS),
+        "npu-smi-query": Target(npu_smi_query, [PROCESS_TABLE]),
+    }
+    for path in CAPTURES:
+        document = json.loads(text_of(path))
+        for vendor, record in document["probes"].items():
+            target = probe_target(vendor, record, document["bus"])
+            if any(target.seeds):
+                targets[path.parent.name] = target
+            if vendor == "ascend":
+                targets["npu-smi-query"].seeds.extend(target.seeds[0].split(NEXT))
+    return targets
