@@ -193,6 +193,15 @@ def test_the_hosts_etc_is_writable_only_for_splitting_chips():
     assert writable(apply=True) == ["/dev", "/host/etc"]
 
 
+def test_every_pod_tolerates_the_fence_whatever_tolerations_it_is_given():
+    mine = {"tolerations": [{"key": "example.com/gpu", "operator": "Exists"}]}
+    creator = {"enabled": True, "fence": {"enabled": True}} | mine
+    objects = render(**mine, creator=creator, cleanup=mine, labelPrefix="example.com")
+    for name in ("DaemonSet/accelscout", "Deployment/accelscout-creator", "Job/accelscout-cleanup"):
+        keys = {each["key"] for each in pod_of(objects[name])["tolerations"]}
+        assert keys == {"example.com/gpu", "example.com/degraded"}
+
+
 def cleanup_scopes(**values):
     containers = pod_of(render(**values)["Job/accelscout-cleanup"])["containers"]
     return [each["args"][1 : each["args"].index("--label-prefix")] for each in containers]

@@ -63,6 +63,11 @@
 {{- $mounts = concat $mounts $v.extraVolumeMounts }}
 {{- $volumes = concat $volumes $v.extraVolumes }}
 {{- $pod := pick $v "imagePullSecrets" "priorityClassName" "runtimeClassName" "nodeSelector" "tolerations" }}
+{{- /* Only the agent can say that a fenced Node has recovered, so it must be able to start there. */}}
+{{- $tolerations := $v.tolerations | default list }}
+{{- if and $v.creator.fence.enabled (not (has (dict "operator" "Exists") $tolerations)) }}
+{{- $_ := set $pod "tolerations" (append $tolerations (include "accelscout.fenceToleration" . | fromYaml)) }}
+{{- end }}
 {{- $_ := set $pod "affinity" (include "accelscout.affinity" . | fromJson) }}
 {{- $_ := set $pod "securityContext" $v.podSecurityContext }}
 {{- $_ := set $pod "volumes" $volumes }}
