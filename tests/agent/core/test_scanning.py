@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 
 from agent.core import actions, events
+from agent.core.schedule import Outcome, Schedule
 from probes import Fault
 from tests.support.machine import expect
 from tests.support.simulation.hardware import Card
@@ -24,7 +25,8 @@ def test_the_first_patch_waits_for_a_slow_probe_but_not_for_ever(world_with):
 def test_a_running_probe_is_not_started_again(world_with):
     world = world_with(interval=1)
     world.hardware.mood["nvidia"] = "hangs"
-    assert world.start().run(29).probe_runs() == 1
+    world.start().run(5).post(XID)
+    assert world.run(24).probe_runs() == 1
 
 
 def test_a_vendor_with_no_card_is_never_probed(world):
@@ -79,6 +81,17 @@ def test_a_second_failure_comes_within_seconds_and_makes_it_stale(world):
 def test_quick_retries_end_on_a_flaky_tool(world, moods):
     world.hardware.next_moods["nvidia"] = moods * 1000
     assert world.run(600).probe_runs() <= 60
+
+
+def test_answers_that_are_never_believed_do_not_keep_the_probe_running():
+    schedule = Schedule(asked=None)
+    schedule.scan(now=0)
+    starts = []
+    while schedule.start_at < 3600:
+        starts.append(schedule.start_at)
+        schedule.started(ticket=None, now=starts[-1])
+        schedule.answered(Outcome.DOUBTFUL, now=starts[-1])
+    assert starts == [0, 1, 2, 3, 8, 23]
 
 
 def test_a_fault_is_on_the_node_within_3_s_of_its_kernel_line(world):

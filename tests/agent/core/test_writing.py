@@ -8,7 +8,7 @@ from agent.core import actions, events
 from probes import Fault
 from tests.support.machine import expect
 from tests.support.simulation.hardware import Card
-from tests.support.simulation.troubles import INVENTORY
+from tests.support.simulation.troubles import EXPECTED, INVENTORY
 
 COUNT = "accelscout.io/count"
 GFD_COUNT = "nvidia.com/gpu.count"
@@ -127,6 +127,15 @@ def test_an_event_survives_a_lost_reply_and_names_the_card(world):
     (event,) = world.run(100).done(actions.Announce)
     assert (event.type, event.reason) == ("Warning", "AcceleratorsDegraded")
     assert event.message.endswith("nvidia-h100 at 0000:11:00.0 (UUID GPU-1): vanished")
+
+
+def test_a_patch_whose_reply_is_lost_is_not_taken_for_undone(world):
+    world.next_replies = ["lost"]
+    world.watch_is_silent = True
+    world.edit(labels={EXPECTED: "3"})
+    world.post(events.NodeChanged(world.server.metadata))
+    assert world.run(5).labels["state"] == "degraded"
+    assert len(world.done(actions.PatchNode, since=5)) == 1
 
 
 def test_a_warning_is_one_event_even_over_a_restart_and_leaves_the_node_ready(world):
