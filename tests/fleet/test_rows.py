@@ -2,13 +2,14 @@
 
 import csv
 import json
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.cli.rows import print_csv_rows
-from agent.fleet.devices import MAX_ROWS, Report
+from agent.fleet.devices import MAX_ROWS, DeviceRow, Report
 from agent.fleet.glance import summarise_fleet
 from agent.fleet.nodes import NodeRow, node_rows, with_outliers
 from agent.inventory.advice import REMEDIES
@@ -19,7 +20,7 @@ from agent.keys import label_prefix
 from presets import load_presets
 from probes import Fault
 from tests.support.findings import gpu
-from tests.support.machine import FIXTURES
+from tests.support.machine import FIXTURES, PROJECT
 
 KEYS = label_prefix("accelscout.io")
 PRESETS = load_presets()
@@ -137,3 +138,11 @@ def test_whatever_a_node_writes_gives_printable_rows_and_not_too_many(data):
 def test_no_csv_cell_opens_as_a_formula(capsys, value, cell):
     print_csv_rows(("a", "b"), [(value, "end")])
     assert list(csv.reader(capsys.readouterr().out.splitlines())) == [["a", "b"], [cell, "end"]]
+
+
+def test_the_manual_has_every_field_in_order():
+    page = (PROJECT / "docs/inventory.md").read_text()
+    assert re.findall(r"^\| `(\w+)` \|", page.partition("## Nodes")[2], re.MULTILINE) == [
+        *NodeRow._fields,
+        *DeviceRow._fields,
+    ]

@@ -11,6 +11,7 @@ from presets.size import Unit, size
 from probes.catalog import BUILT_IN
 from tests.support import chart, sizing
 from tests.support.cluster import CRD
+from tests.support.machine import PROJECT
 from tests.support.processes import eventually
 from tests.support.sizing import OPT_IN, PATHS, PERCENT, SIZED, UNITS, container, job, pod, try_out
 
@@ -155,6 +156,20 @@ def test_a_pod_is_placed_and_told_what_was_done(cluster, wrap):
         "kubernetes.io/os": "linux",
         "kubernetes.io/arch": "amd64",
     }
+
+
+def test_the_manuals_table_and_example(cluster):
+    page = (PROJECT / "docs/sizing.md").read_text()
+    _, _, *rows = page[page.index("| The container's limits") :].partition("\n\n")[0].splitlines()
+    assert rows
+    for row in rows:
+        limits, annotation, *wanted = (cell.strip(" `") for cell in row.split("|")[1:-1])
+        given = container(limits=yaml.safe_load(f"{{{limits}}}"))
+        (found,) = resources(admitted(cluster, pod(H100, given, annotations=yaml.safe_load(f"{{{annotation}}}"))))
+        assert [f"{found[side]['cpu']}, {found[side]['memory']}" for side in ("limits", "requests")] == wanted
+
+    _, example = yaml.safe_load_all((PROJECT / "examples/queued-job.yaml").read_text())
+    assert resources(admitted(cluster, example))[0]["requests"] == {"cpu": "9600m", "memory": "192Gi"}
 
 
 def test_the_cpu_only_type_keeps_off_accelerators_and_a_bare_type_selects_nothing(cluster):

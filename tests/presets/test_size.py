@@ -51,3 +51,16 @@ def test_the_shares_of_a_card_fit_in_its_unit(tier, percent):
     shares = size(tier, percent=percent).limits, size(tier, percent=100 - percent).limits
     assert 0 <= tier.cpu - sum(parse_quantity(share.cpu) for share in shares) <= 0.002
     assert 0 <= (tier.ram_gib << 30) - sum(parse_quantity(share.memory) for share in shares) <= 2
+
+
+@pytest.mark.parametrize(
+    ("name", "remark"),
+    [
+        ("nvidia-h100", ""),
+        ("NVIDIA-H100-linux-arm64", ""),
+        ("acme-h100-big", "took acme-h100-big for the family nvidia-h100; --kubeconfig reads a cluster's own type\n"),
+    ],
+)
+def test_offline_it_says_which_family_it_took_a_types_name_for(machine, name, remark):
+    done = machine.run("size", name)
+    assert (done.stdout.splitlines()[1].split(), done.stderr) == (["limits", "12", "192Gi"], remark)
