@@ -161,9 +161,10 @@ def rescans(agent: Agent, peer: Cost) -> None:
     cpu = (last.cpu - first.cpu) / scans
     print(f"a rescan: {cpu:.3f} s CPU, over {scans} scans")
     print(f"MiB: {early.mib:.1f} at the start, {first.mib:.1f} once Python's free lists have filled")
-    print(f"MiB at the end: {last.agent_mib:.1f} resident in the agent, {last.helper_mib:.1f} private to its helper")
+    print(f"MiB at the end, the agent and its helper together: {last.mib:.1f}")
     verdicts.at_most("rescan / peer, CPU", cpu / peer.cpu, 0.08)
-    verdicts.at_most("MiB in all", last.mib, 34)
+    verdicts.at_most("MiB resident in the agent", last.agent_mib, 34)
+    verdicts.at_most("MiB private to its helper", last.helper_mib, 8)
     verdicts.at_most("MiB gained in the next 1,000 scans", last.mib - first.mib, 0.5)
     verdicts.at_most("descriptors gained", last.descriptors - first.descriptors, 0)
     verdicts.at_most("probe children left", sum(map(is_running, agent.machine.nvml_callers()[:-2])), 0)

@@ -7,15 +7,13 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["agent", "creator", "presets", "probes"]):
-    from tests.fuzz.targets import all_targets
-
-    TARGETS = all_targets()  # in here, because loading a seed imports more
-
 
 def fuzz(seconds, name):
     """It never returns. The input of a fault is saved in the temporary folder."""
-    target = TARGETS[name]
+    with atheris.instrument_imports(include=["agent", "creator", "presets", "probes"]):
+        from tests.fuzz.targets import all_targets
+
+        target = all_targets()[name]
     with tempfile.TemporaryDirectory() as folder:
         corpus = Path(folder, "corpus")
         corpus.mkdir()
@@ -34,8 +32,10 @@ def fuzz(seconds, name):
 
 def fuzz_all(seconds):
     """Gives the number of targets that met a fault."""
+    from tests.fuzz.targets import all_targets
+
     faults = 0
-    for name in TARGETS:
+    for name in all_targets():
         command = [sys.executable, "-m", __spec__.name, seconds, name]
         done = subprocess.run(command, capture_output=True, errors="replace")
         saved = [line for line in done.stderr.splitlines() if "Test unit written to" in line]

@@ -5,6 +5,7 @@ It may refuse its input in its documented way. Anything else that it raises is a
 
 import contextlib
 import json
+import pickle
 import re
 from collections.abc import Callable
 from importlib import import_module
@@ -29,6 +30,7 @@ from agent.publish.wanted import Wanted
 from creator.instance_type import types_for
 from presets import PresetsError, explain, load_presets, resolve
 from presets.quantity import read_quantity
+from presets.table import _add_operators_file
 from presets.vnpu_layout import read_layout, read_layouts
 from presets.vnpu_plan import ChipState, plan
 from probes import PciFunction, ProbeError
@@ -46,6 +48,7 @@ from tests.support.findings import failed, gpu
 from tests.support.machine import FIXTURES, PROJECT
 
 PRESETS = load_presets()
+BUILT_IN_PRESETS = pickle.dumps(PRESETS)
 PROBES = {probe.vendor: probe for probe in BUILT_IN}
 MODULES = {probe.vendor: import_module(probe.module) for probe in BUILT_IN}
 CAPTURES = sorted(FIXTURES.glob("*/capture.json"))
@@ -85,8 +88,9 @@ def capture(path):
 
 
 def presets_file(path):
+    """As `load_presets` does, without reading the built-in files for each input."""
     with contextlib.suppress(PresetsError):
-        load_presets(str(path))
+        _add_operators_file(pickle.loads(BUILT_IN_PRESETS), str(path))
 
 
 def layout_file(path):
@@ -166,6 +170,11 @@ KUBECONFIG = {
     "clusters": [{"name": "b", "cluster": {"server": "https://127.0.0.1:1"}}],
     "users": [{"name": "c", "user": {"as": "d", "as-groups": ["e"], "as-user-extra": {"f": ["g"]}}}],
 }
+OWN_TIERS = """\
+tiers: {huge: &size {cpu: 32, ram: 224Gi}, vast: *size}
+families:
+  nvidia-h100: {tier: huge, labels: {example.com/class: training}}
+"""
 SHORT_TEXTS = [
     "NVIDIA A100-SXM4-80GB",
     "AMD Instinct MI300X VF",
@@ -188,7 +197,7 @@ def all_targets():
     annotations.append(wanted_from([failed([gpu(0)])], annotations[0]).annotation)  # with cards that have vanished
     targets = {
         "capture": Target(capture, [text_of(path) for path in CAPTURES]),
-        "presets": Target(presets_file, [text_of(path) for path in EXAMPLES.glob("presets*.yaml")]),
+        "presets": Target(presets_file, [text_of(EXAMPLES / "presets.yaml"), OWN_TIERS]),
         "layout": Target(layout_file, [text_of(path) for path in EXAMPLES.glob("vnpu-*.yaml")]),
         "annotation": Target(annotation, annotations),
         "kubeconfig": Target(kubeconfig, [json.dumps(KUBECONFIG), yaml.safe_dump(KUBECONFIG)]),
