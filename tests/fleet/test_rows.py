@@ -101,6 +101,17 @@ def test_a_fault_of_a_later_release_is_shown_without_a_remedy():
     assert ([each.fault for each in fleet.faults], fleet.remedies) == (["too-hot"], {})
 
 
+def test_text_from_a_node_cannot_drive_a_terminal_or_start_a_row():
+    document = json.loads(annotation([gpu(1)]))
+    text = "a\x1b[2J\r\n\u202e\ud800"
+    fields = "vendor", "family", "name", "pci", "slot", "uuid", "serial", "firmware", "driver"
+    document["devices"][0] |= dict.fromkeys(fields, text) | {"faults": [text], "partitions": {text: 1}}
+    (row,) = Report("a", json.dumps(document)).devices()
+    for cell in (*(getattr(row, field) for field in fields), *row.faults, *row.partitions):
+        assert cell.startswith("a")
+        assert cell.isprintable()
+
+
 SOUND = annotation([gpu(1)], missing=(gpu(2),))
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.just("\x1b[2J\n\u202e\ud800")
 JUNK = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=4)
