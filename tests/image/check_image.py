@@ -5,46 +5,36 @@ It needs no daemon or registry: the base is made by mmdebstrap, and the containe
 
 import os
 import shutil
+import signal
 import stat
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.support.chart import MANIFEST, by_name, pod_of, pod_token, render
+from tests.support.image import Buildah
 from tests.support.machine import H100, PROJECT, compile_c, expect, replace_file
 from tests.support.processes import eventually, fetch, find_program, unused_port
 
 ACCOUNT = "/run/secrets/kubernetes.io/serviceaccount"  # /var/run is a link, which buildah would not follow
-CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
+MAX_ENVIRONMENT_MB = 30
+IMPORT_EVERYTHING = """
+import importlib, pkgutil, prometheus_client, pynvml, rich.table, urllib3.contrib.socks, yaml.cyaml
+for package in map(importlib.import_module, ("agent", "creator", "presets", "probes")):
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        if not module.name.endswith("__main__"):
+            importlib.import_module(module.name)
+"""
 
 
 @pytest.fixture(scope="module")
-def buildah(tmp_path_factory):
+def in_image(tmp_path_factory):
+    """Gives the command line that runs some words in the image, with these flags of `buildah run`."""
     home = tmp_path_factory.mktemp("image")
-    command = [find_program("buildah"), "--storage-driver=vfs", f"--root={home}/store", f"--runroot={home}/run"]
-
-    def run(*words):
-        return subprocess.run(
-            [*command, *map(str, words)], stdout=subprocess.PIPE, text=True, check=True
-        ).stdout.strip()
-
-    packages = "--include=python3,python3-venv,ca-certificates"
-    subprocess.run(
-        [find_program("mmdebstrap"), "--variant=essential", packages, "bookworm", home / "base.tar"], check=True
-    )
-    run("add", base := run("from", "scratch"), home / "base.tar", "/")
-    run("commit", "--rm", base, "localhost/base")
-    trust = f"--volume={CERTIFICATES}:{CERTIFICATES}:ro"  # for a package mirror with an authority of its own
-    run(
-        "bud",
-        "--isolation=chroot",
-        trust,
-        "--build-arg=BASE_IMAGE=localhost/base",
-        "--tag=localhost/accelscout",
-        PROJECT,
-    )
-    yield [*command, "run", "--isolation=chroot"], run("from", "localhost/accelscout")
+    buildah = Buildah(home)
+    buildah.build(PROJECT, "accelscout")
+    container = buildah("from", "localhost/accelscout")
+    yield lambda *words, flags=(): [*buildah.command, "run", "--isolation=chroot", *flags, container, *words]
     shutil.rmtree(home)
 
 
@@ -70,8 +60,9 @@ def pod_flags(machine, cluster, node, pod, account):
     ]
     env = {it["name"]: it.get("value", node) for it in container["env"]}
     env |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": cluster.port}
+    user = container["securityContext"].get("runAsUser")
     return [
-        f"--user={container['securityContext']['runAsUser']}",
+        *([] if user is None else [f"--user={user}"]),
         *(f"--volume={mount}" for mount in (*mounts, f"{account}:{ACCOUNT}:ro")),
         *(f"--env={name}={value}" for name, value in env.items()),
     ]
@@ -86,11 +77,29 @@ def account(cluster, node, tmp_path):
     return tmp_path / "account"
 
 
-def test_the_daemonsets_pod(buildah, machine, cluster, node, account):
+def test_the_environment_is_small_and_whole(in_image, capsys):
+    usage = subprocess.check_output(in_image("du", "--summarize", "--block-size=1000", "/opt/accelscout"), text=True)
+    megabytes = int(usage.split()[0]) / 1000
+    with capsys.disabled():
+        print(f"\nThe image's environment takes {megabytes:.1f} MB.")
+    assert megabytes <= MAX_ENVIRONMENT_MB
+    subprocess.run(in_image("python3", "-c", IMPORT_EVERYTHING), check=True)
+
+
+def test_a_kubeconfig_works_in_the_image(in_image, cluster, node):
+    kubeconfig = cluster.kubeconfig("certificate", cluster.certificate_user())
+    command = in_image(
+        "accelscout", "get", "nodes", "--kubeconfig=/config", flags=[f"--volume={kubeconfig}:/config:ro"]
+    )
+    assert node in subprocess.check_output(command, text=True)
+
+
+def test_the_daemonsets_pod(in_image, machine, cluster, node, account):
     made_up_host(machine)
-    (run, container), pod, port = buildah, pod_of(by_name(MANIFEST.read_text())["DaemonSet/accelscout"]), unused_port()
+    pod = pod_of(by_name(MANIFEST.read_text())["DaemonSet/accelscout"])
+    port = unused_port()
     flags = [*pod_flags(machine, cluster, node, pod, account), f"--env=ACCELSCOUT_LISTEN=127.0.0.1:{port}"]
-    with subprocess.Popen([*run, *flags, container, "accelscout", *pod["containers"][0]["args"]]) as started:
+    with subprocess.Popen(in_image("accelscout", *pod["containers"][0]["args"], flags=flags)) as started:
         try:
             eventually(lambda: fetch(port, "/readyz")[0] == 200, 60)
             expect(
@@ -105,28 +114,26 @@ def test_the_daemonsets_pod(buildah, machine, cluster, node, account):
             cluster.edit(node, labels={"accelscout.io/count": None})
             eventually(lambda: cluster.labels(node).get("count") == "12")
         finally:
-            for pid in descendants(started.pid)[-1:]:
-                os.kill(pid, 15)
+            if pid := find_agent(started.pid):
+                os.kill(pid, signal.SIGTERM)
     assert started.returncode == 0
 
 
-def test_the_unprivileged_pod(buildah, machine, cluster, node, account):
+def test_the_unprivileged_pod(in_image, machine, cluster, node, account):
     machine.plug_amd("0000:20:00.0", "74a1")
-    (run, container), pod = buildah, pod_of(render(privileged=False)["DaemonSet/accelscout"])
+    pod = pod_of(render(privileged=False)["DaemonSet/accelscout"])
     flags = [*pod_flags(machine, cluster, node, pod, account), f"--volume={machine.sysfs}:/made-up-sys:ro"]
-    subprocess.run([*run, *flags, container, "accelscout", "run", "--once", "--sysfs=/made-up-sys"], check=True)
+    subprocess.run(in_image("accelscout", "run", "--once", "--sysfs=/made-up-sys", flags=flags), check=True)
     expect(cluster.labels(node), {"state": "ready", "family": "amd-mi300x"})
 
 
-def descendants(pid):
-    """The line of processes from `pid` down to the agent."""
-    parents = {}
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            parents[int(path.read_text().rpartition(")")[2].split()[1])] = int(path.parent.name)
-        except OSError:
-            continue
-    line = []
-    while pid in parents and (not line or b"/opt/accelscout" not in Path(f"/proc/{pid}/cmdline").read_bytes()[:15]):
-        line.append(pid := parents[pid])
-    return line
+def find_agent(buildah_pid):
+    """The first of buildah's descendants that runs from the image's environment. Buildah passes no signal on."""
+    listing = subprocess.check_output([find_program("ps"), "-eo", "pid=,ppid=,args=", "--forest"], text=True)
+    family = {buildah_pid}
+    for pid, parent, command in (line.split(maxsplit=2) for line in listing.splitlines()):
+        if int(parent) in family:
+            if command.lstrip("|\\_ ").startswith("/opt/accelscout"):
+                return int(pid)
+            family.add(int(pid))
+    return None
