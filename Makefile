@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # etcd, the Kubernetes control plane, kubectl, Helm and Prometheus: yours, or those that `make test` installs.
 export KUBEBUILDER_ASSETS ?= $(CURDIR)/.tools/bin
 
-.PHONY: demo test lint tools manifest bench bench-scale image-test test-lowest fuzz
+.PHONY: demo test lint tools manifest bench bench-scale image-test kubelet-test test-lowest fuzz
 
 demo: $(VENV)/.installed  ## Replay a synthetic mixed node through the real probes
 	@$(BIN)/accelscout discover --replay examples/mixed-node.json
@@ -39,6 +39,9 @@ bench-scale: $(VENV)/.developer tools  ## 1,000 agents, and 5,000 Nodes, on one 
 
 image-test: $(VENV)/.developer tools  ## Build the image with buildah, and run it as the DaemonSet would. Needs root
 	$(BIN)/python -m pytest tests/image/check_image.py
+
+kubelet-test: $(VENV)/.developer tools  ## The image and the chart under a real kubelet in QEMU. Needs root
+	$(BIN)/python -m pytest -v tests/kubelet/check_kubelet.py $(PYTEST_FLAGS)
 
 test-lowest: tools  ## The tests, on the oldest dependencies that pyproject.toml allows
 	$(PYTHON) -m venv .venv-lowest

@@ -18,13 +18,15 @@ _AUDIT_RULE = {"level": "Metadata", "users": ["agent"], "omitStages": ["Response
 class Cluster:
     """`admin` and `agent` are kubeconfig files. The user `agent` has the rights that the chart gives."""
 
+    certificate_names = "IP:127.0.0.1"
+
     def __init__(self, home, watch_cache=True):
         self.home, self.port, self._watch_cache, self._children = home, unused_port(), watch_cache, []
         self.url, self._etcd = f"https://127.0.0.1:{self.port}", f"http://127.0.0.1:{unused_port()}"
         for name in ("etcd", "kube-apiserver", "kubectl"):
             find_program(name)
         self.certificate, self._key = home / "server.crt", home / "server.key"
-        subject = "-subj", "/CN=cluster/O=system:masters", "-addext", "subjectAltName=IP:127.0.0.1"
+        subject = "-subj", "/CN=cluster/O=system:masters", "-addext", f"subjectAltName={self.certificate_names}"
         files = "-keyout", self._key, "-out", self.certificate
         request = [find_program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *files]
         subprocess.run(request, check=True, capture_output=True)
@@ -59,7 +61,7 @@ class Cluster:
             self._children.append(subprocess.Popen([find_program(name), *flags], cwd=self.home, stdout=log, stderr=log))
         return self._children[-1]
 
-    def start_api_server(self):
+    def start_api_server(self, other_flags=()):
         flags = {
             "etcd-servers": self._etcd,
             "bind-address": "127.0.0.1",
@@ -81,7 +83,7 @@ class Cluster:
             "feature-gates": "MutatingAdmissionPolicy=true",
             "runtime-config": "admissionregistration.k8s.io/v1beta1=true",
             "watch-cache": str(self._watch_cache).lower(),
-        }
+        } | dict(other_flags)
         self._api_server = self.spawn("kube-apiserver", *(f"--{name}={value}" for name, value in flags.items()))
         eventually(lambda: self.kubectl("get", "--raw=/readyz", check=False).returncode == 0, 120)
 

@@ -1,0 +1,36 @@
+"""The guest's cards, which are made of files: two H100 and four Ascend chips."""
+
+from tests.support.machine import H100, SOUND
+
+ROOT = "/made-up"  # in the guest. The agent sees it under /host
+SYSFS = f"{ROOT}/sys"
+SYSFS_FLAG = f"--sysfs=/host{SYSFS}"
+LIBRARIES = f"{ROOT}/usr/lib64"
+DRIVER_ROOT = "/run/nvidia/driver"  # where the GPU Operator mounts its driver container
+SOUND_GPUS = [H100 | SOUND] * 2
+
+
+class Hardware:
+    """Fills a Machine, and copies it into the guest."""
+
+    def __init__(self, machine, guest):
+        self._machine = machine
+        self._guest = guest
+        machine.become("synthetic-ascend-910b3")
+        self._answers = (machine.tools / "npu-smi").read_text().replace(str(machine.root), ROOT)
+        self.set_gpus(SOUND_GPUS)
+        guest.copy_in(machine.root, ROOT)
+
+    def set_gpus(self, gpus):
+        self._machine.nvidia(gpus, seen_as=f"/host{ROOT}")
+        self._guest.write(f"{ROOT}/nvml-facts", (self._machine.root / "nvml-facts").read_text())
+
+    def set_npu_smi(self, first=""):
+        """The host's tool runs these lines, and then answers. It needs the host's shell and files."""
+        self._guest.write("/usr/local/bin/npu-smi", f"#!/bin/sh -e\n{first}\n{self._answers}", mode="755")
+
+    def mount_driver(self):
+        self._guest.run(f"mkdir -p {DRIVER_ROOT}; mount --bind {ROOT} {DRIVER_ROOT}")
+
+    def unmount_driver(self):
+        self._guest.run(f"if mountpoint -q {DRIVER_ROOT}; then umount {DRIVER_ROOT}; fi")

@@ -1,0 +1,45 @@
+"""A Helm release whose agent runs on the guest."""
+
+from tests.kubelet.control_plane import NODE
+from tests.kubelet.guest import PATIENCE
+from tests.kubelet.hardware import SYSFS_FLAG
+from tests.support.chart import CHART, helm
+from tests.support.machine import expect
+from tests.support.processes import eventually
+
+
+class Release:
+    def __init__(self, cluster):
+        self._cluster = cluster
+        self.values = {"extraArgs": [SYSFS_FLAG], "interval": 5, "probeTimeout": 120}
+
+    def helm(self, *words, values=None):
+        done = helm(*words, f"--timeout={PATIENCE}s", values=values, kubeconfig=self._cluster.admin)
+        assert done.returncode == 0, done.stderr
+
+    def install(self, chart=CHART, **values):
+        """Or upgrades. Returns once the new pod is ready."""
+        self.helm("upgrade", "--install", "accelscout", chart, values=self.values | values)
+        self.await_rollout()
+
+    def await_rollout(self):
+        self._cluster.kubectl("-n", "accelscout", "rollout", "status", "daemonset/accelscout", f"--timeout={PATIENCE}s")
+
+    def uninstall(self):
+        self.helm("uninstall", "accelscout", "--ignore-not-found")
+        eventually(lambda: not self._agents(), PATIENCE)
+
+    def pod(self):
+        (pod,) = self._agents()
+        return pod
+
+    def container(self):
+        (status,) = self.pod()["status"]["containerStatuses"]
+        return status
+
+    def await_labels(self, wanted):
+        eventually(lambda: expect(self._cluster.labels(NODE), wanted) or True, PATIENCE)
+
+    def _agents(self):
+        query = f"labelSelector=app.kubernetes.io/component=agent&fieldSelector=spec.nodeName={NODE}"
+        return self._cluster.call("GET", f"/api/v1/namespaces/accelscout/pods?{query}")["items"]
