@@ -29,6 +29,8 @@ verdicts = Verdicts()
 def simulate(kubeconfig: str, up_to_date: "multiprocessing.sharedctypes.Synchronized[int]") -> None:
     """Every node has its own client and core."""
     logging.disable()
+    # Each thread that waits for the interpreter wakes this often. At the usual 5 ms, a thousand do little else.
+    sys.setswitchinterval(1.0)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     credentials = load_credentials(kubeconfig)
