@@ -147,7 +147,8 @@ def follow_the_kernel(agent: Agent, kernel_log: int) -> None:
         waits.append(time.monotonic() - began)
 
         agent.machine.nvidia([GPU] * 8)
-        eventually(lambda: agent.condition() == "True")  # by the agent's own second look at trouble
+        os.write(kernel_log, KERNEL_LINE)
+        eventually(lambda: agent.condition() == "True")
         time.sleep(KERNEL_LOG_SECONDS)  # a line that follows another sooner than this is put off on purpose
     verdicts.at_most("seconds from a kernel line to the labels and the condition, worst of 4", max(waits), 3)
 
