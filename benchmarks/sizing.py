@@ -5,14 +5,14 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.measure import Verdicts
 from tests.support import sizing
 from tests.support.cluster import Cluster
 
-ROUNDS = 200
-WARM_UP = 20
+WARM_UP = 5
 SETTLE_SECONDS = 5  # the API server reloads its policies every second
 _numbers = itertools.count()
 
@@ -22,9 +22,13 @@ def manifests(type_name: str | None) -> dict[str, dict]:
     return {"pod": pod, "Job": sizing.job(pod)}
 
 
+def renamed(manifest: dict) -> dict:
+    return manifest | {"metadata": manifest["metadata"] | {"name": f"work-{next(_numbers)}"}}
+
+
 def create_ms(cluster: Cluster, manifest: dict) -> float:
     """A real create, stored in etcd, over a connection that is already open."""
-    named = manifest | {"metadata": manifest["metadata"] | {"name": f"work-{next(_numbers)}"}}
+    named = renamed(manifest)
     began = time.perf_counter()
     reply = cluster.request("POST", sizing.PATHS[manifest["kind"]], named)
     took = time.perf_counter() - began
@@ -34,9 +38,18 @@ def create_ms(cluster: Cluster, manifest: dict) -> float:
     return took * 1000
 
 
-def medians(cluster: Cluster, title: str, cases: dict[str, dict]) -> dict[str, float]:
+def kubectl_ms(cluster: Cluster, manifest: dict) -> float:
+    """What a person waits for: a whole `kubectl create`."""
+    began = time.perf_counter()
+    cluster.kubectl("create", "-f", "-", given=renamed(manifest))
+    return (time.perf_counter() - began) * 1000
+
+
+def medians(
+    cluster: Cluster, title: str, cases: dict[str, dict], create: Callable = create_ms, rounds: int = 200
+) -> dict[str, float]:
     """The cases take turns, so that noise falls on all alike."""
-    runs = [{name: create_ms(cluster, each) for name, each in cases.items()} for _ in range(WARM_UP + ROUNDS)]
+    runs = [{name: create(cluster, each) for name, each in cases.items()} for _ in range(WARM_UP + rounds)]
     found = {name: statistics.median(run[name] for run in runs[WARM_UP:]) for name in cases}
     print(f"{title}: " + ", ".join(f"{name} {took:.1f} ms" for name, took in found.items()), flush=True)
     return found
@@ -61,12 +74,14 @@ def main() -> int:
                 )
             sizing.wait_for_type(cluster, f"type-{numbers[-1]}")
             took = medians(cluster, f"{numbers.stop} types", plain | sized)
-        print(f"100 types that sizing.types does not list, sized pod / plain pod: {ratio(took):.3g}")
+        print(f"100 types, not in sizing.types, the request alone, sized pod / plain pod: {ratio(took):.3g}")
+        took = medians(cluster, "100 types, kubectl", plain | sized, kubectl_ms, rounds=20)
+        verdicts.at_most("100 types, not in sizing.types, kubectl create, sized pod / plain pod", ratio(took), 2)
 
         sizing.install(cluster, types=[f"type-{number}" for number in range(100)])
         time.sleep(SETTLE_SECONDS)
         took = medians(cluster, "100 types, listed", plain | sized)
-    verdicts.at_most("100 types that sizing.types lists, sized pod / plain pod", ratio(took), 2)
+    verdicts.at_most("100 types, in sizing.types, the request alone, sized pod / plain pod", ratio(took), 2)
     return verdicts.missed
 
 
