@@ -3,11 +3,11 @@ import socket
 import pytest
 import yaml
 
-from tests.support.machine import H20, H100, T4
+from tests.support.machine import H20, H100, SOUND, T4
 
 
 def test_the_table_says_what_is_there_and_what_to_try(machine):
-    machine.nvidia([H100, H20])
+    machine.nvidia([H100 | SOUND, H20])
     machine.plug("0000:05:00.0", "cabc:0370")
     lines = [" ".join(line.split()) for line in machine.run("discover", code=1).stdout.splitlines()]
     assert "nvidia NVIDIA H100 80GB HBM3 nvidia-h100 xlarge 81559 MiB 0000:80:00.0 580.65.06 ok" in lines
@@ -47,7 +47,7 @@ def test_a_flag_replaces_its_variable(machine):
         ("run", {"ACCELSCOUT_PROBE_TIMEOUT": "nan"}, "ACCELSCOUT_PROBE_TIMEOUT: 'nan'"),
         ("run", {"ACCELSCOUT_ONCE": "maybe"}, "ACCELSCOUT_ONCE: 'maybe'"),
         ("run --listen :99999", {}, "expected HOST:PORT"),
-        ("discover --compat nfd", {}, "expected one of moai, moai-2026, gfd, gpustack"),
+        ("discover --compat nfd", {}, "expected one of moai, moai-2026, gfd, gfd-single"),
         ("discover --compat moai --compat moai-2026", {}, "choose one"),
         ("discover --exclude t400", {}, "expected a family"),
         ("discover --label-prefix node.kubernetes.io", {}, "reserves"),
