@@ -104,8 +104,15 @@ class Ledger:
         return Snapshot(inventory, tuple(_report(finding, finding.vendor in present) for finding in findings))
 
     def _inventory(self) -> Inventory:
-        records = (self._records[vendor] for vendor in self._latest)
+        records = [self._records[vendor] for vendor in self._latest if not self._is_a_stand_in(vendor)]
         return build_inventory(records, self._presets, self._excludes, self._expected)
+
+    def _is_a_stand_in(self, vendor: str) -> bool:
+        """A plugin that breaks cannot claim its cards, so a built-in probe reads them too. They must count once."""
+        broken = [key for key, entry in self._latest.items() if entry.finding.probe.broken]
+        held = {card for key in broken for card in self._records[key].cards}
+        cards = self._records[vendor].cards
+        return vendor not in broken and bool(cards) and held.issuperset(cards)
 
     def _within_limit(self, finding: Finding) -> Finding:
         if not finding.reading or not finding.reading.devices:

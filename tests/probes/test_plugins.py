@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from probes.bus_models import MAKERS
-from tests.support.machine import PROJECT, T4, expect, replace_file
+from tests.support.machine import PROJECT, T4, expect, replace_file, short
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +62,15 @@ def test_cards_that_a_plugin_does_not_claim_stay_with_the_built_in_probe(machine
     site = install(tmp_path, "acme", CLAIMS.format(key="acme", vendor="1d0f", device=claimed))
     devices = machine.json("discover", PYTHONPATH=site)["devices"]
     assert {device["vendor"]: device["pci"] for device in devices} == {"acme": "0000:3b:00.0", "aws": "0000:3c:00.0"}
+
+
+def test_a_plugin_that_breaks_keeps_its_cards_from_the_built_in_probe(machine, tmp_path):
+    machine.plug("0000:3b:00.0", "1d0f:7064", driver="neuron")
+    for code in (CLAIMS.format(key="acme", vendor="1d0f", device="7064"), "import a_module_that_is_missing"):
+        site = install(tmp_path, "acme", code)
+        machine.run("run", "--once", "--features-file", tmp_path / "features", code=None, PYTHONPATH=site)
+    labels = dict(line.split("=") for line in (tmp_path / "features").read_text().splitlines() if line[0] != "#")
+    expect(short(labels), {"count": "1", "family": "acme-mine", "state": "stale"})
 
 
 HAS_CARD = "from probes import *\nPCI = (PciMatch('ac3e'),)\n"
