@@ -17,6 +17,12 @@ from tests.support.processes import eventually
 
 ALL_READY = {"state": "ready", "family.nvidia-h100.count": "2", "family.ascend-910b3.count": "4"}
 SCRATCH_FOLDERS = "/tmp /var/tmp /var/log"
+# What a tool runs, and what the log must say. The agent sees the first one grow. The second fills a file in memory
+# (call 319 is memfd_create), which shows in no process's size, so that it is the kernel that ends it.
+MEMORY_HOGS = {
+    "tail /dev/zero": "tail, which the ascend probe ran, was killed",
+    """perl -e '$file = syscall(319, $name = "hog", 0); exec "cat /dev/zero >&$file"'""": "when memory runs out",
+}
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +90,7 @@ def test_a_driver_root_that_comes_and_goes(release, hardware, guest):
     release.await_labels({"vendor.ascend.state": "ready", "vendor.nvidia.state": "unverified"})
     hardware.mount_driver()
     release.await_labels(ALL_READY)
-    hardware.unmount_driver()  # it fails if the pod holds the mount
+    hardware.unmount_driver()
     release.await_labels({"vendor.nvidia.state": "stale", "family.nvidia-h100.count": "2"})
 
     # A driver in a place that only the host's loader cache knows.
@@ -104,12 +110,13 @@ def test_a_tool_writes_scratch_files_that_the_host_never_sees(release, hardware,
 
 
 def test_a_tool_that_takes_all_memory_costs_its_own_reading_alone(running, hardware, guest):
-    hardware.set_npu_smi("tail /dev/zero")
-    running.await_labels({"vendor.ascend.state": "stale", "vendor.nvidia.state": "ready", "count": "6"})
-    assert "tail, which the ascend probe ran, was killed" in pod_logs(guest)
-    hardware.set_npu_smi()
-    running.await_labels(ALL_READY)
-    assert running.container()["restartCount"] == 0
+    for hog, cause in MEMORY_HOGS.items():
+        hardware.set_npu_smi(hog)
+        running.await_labels({"vendor.ascend.state": "stale", "vendor.nvidia.state": "ready", "count": "6"})
+        assert cause in pod_logs(guest)
+        hardware.set_npu_smi()
+        running.await_labels(ALL_READY)
+        assert running.container()["restartCount"] == 0
 
 
 def test_commands_in_the_pod(running, machine, guest, tmp_path):

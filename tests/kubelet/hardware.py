@@ -1,6 +1,8 @@
 """The guest's cards, which are made of files: two H100 and four Ascend chips."""
 
+from tests.kubelet.guest import PATIENCE
 from tests.support.machine import H100, SOUND
+from tests.support.processes import eventually
 
 ROOT = "/made-up"  # in the guest. The agent sees it under /host
 SYSFS = f"{ROOT}/sys"
@@ -33,4 +35,6 @@ class Hardware:
         self._guest.run(f"mkdir -p {DRIVER_ROOT}; mount --bind {ROOT} {DRIVER_ROOT}")
 
     def unmount_driver(self):
-        self._guest.run(f"if mountpoint -q {DRIVER_ROOT}; then umount {DRIVER_ROOT}; fi")
+        """The mount is busy while a probe runs, and must be free between scans."""
+        script = f"if mountpoint -q {DRIVER_ROOT}; then umount {DRIVER_ROOT}; fi"
+        eventually(lambda: self._guest.run(script) == "", PATIENCE)
