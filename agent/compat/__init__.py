@@ -1,43 +1,58 @@
 """Other systems' labels. To add a system, write a module with `KEYS` and `labels`, and give it a line in `PROFILES`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import cache
+from importlib import import_module
 from itertools import combinations
+from types import ModuleType
 from typing import NamedTuple
 
-from agent.compat import amd, ascend, gfd, gpustack, moai
 from agent.errors import UsageError
 from agent.inventory.model import Inventory
 
 
 class Profile(NamedTuple):
-    # A regular expression for every key that it can write. The chart's admission policy is rendered from it.
-    # Profiles that share one are variants of one system, which give the same keys different values.
-    keys: str
-    labels: Callable[[Inventory], dict[str, str]]
+    """It names its module, which is imported only when the profile is used.
+
+    The module's `KEYS` is a regular expression for every key that it can write, from which the chart's admission
+    policy is rendered. Profiles that share a module are variants of one system: the same keys, with other values.
+    """
+
+    module: str
+    function: str = "labels"
+
+    def load(self) -> ModuleType:
+        return import_module(f"agent.compat.{self.module}")
 
 
 PROFILES = {
-    "moai": Profile(moai.KEYS, moai.labels),
-    "moai-2026": Profile(moai.KEYS, moai.labels_2026),
-    "gfd": Profile(gfd.KEYS, gfd.labels),
-    "gfd-single": Profile(gfd.KEYS, gfd.labels_single),
-    "gfd-mixed": Profile(gfd.KEYS, gfd.labels_mixed),
-    "gpustack": Profile(gpustack.KEYS, gpustack.labels),
-    "amd": Profile(amd.KEYS, amd.labels),
-    "ascend": Profile(ascend.KEYS, ascend.labels),
+    "moai": Profile("moai"),
+    "moai-2026": Profile("moai", "labels_2026"),
+    "gfd": Profile("gfd"),
+    "gfd-single": Profile("gfd", "labels_single"),
+    "gfd-mixed": Profile("gfd", "labels_mixed"),
+    "gpustack": Profile("gpustack"),
+    "amd": Profile("amd"),
+    "ascend": Profile("ascend"),
 }
-ANY_KEY = "|".join(dict.fromkeys(profile.keys for profile in PROFILES.values()))
+
+
+@cache
+def any_key() -> str:
+    """Matches each key that any profile can write."""
+    return "|".join(dict.fromkeys(map(key_pattern, PROFILES)))
 
 
 def key_pattern(profile: str) -> str:
     """Matches the whole of each key that the profile can write, and no key of another system."""
-    return PROFILES[profile].keys
+    return str(PROFILES[profile].load().KEYS)
 
 
 def compat_labels(inventory: Inventory, profiles: Iterable[str]) -> dict[str, str]:
     labels: dict[str, str] = {}
     for name in sorted(profiles):
-        labels |= PROFILES[name].labels(inventory)
+        profile = PROFILES[name]
+        labels |= getattr(profile.load(), profile.function)(inventory)
     return labels
 
 

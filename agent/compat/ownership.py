@@ -4,14 +4,14 @@ import json
 import re
 from collections.abc import Collection, Mapping
 
-from agent.compat import ANY_KEY, PROFILES, key_pattern, moai
+from agent.compat import PROFILES, any_key, key_pattern, moai
 
 
 def read_record(annotation: str | None, also_trusted: Collection[str] = ()) -> dict[str, str]:
     """The keys that the agent wrote, with their values. No edit of the record can make it own other kinds of key."""
     try:
         recorded = json.loads(annotation or "{}").items()
-        return {key: value for key, value in recorded if key in also_trusted or re.fullmatch(ANY_KEY, key)}
+        return {key: value for key, value in recorded if key in also_trusted or re.fullmatch(any_key(), key)}
     except (ValueError, AttributeError, RecursionError):
         return {}
 

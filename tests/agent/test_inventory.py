@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.compat import ANY_KEY, compat_labels
+from agent.compat import any_key, compat_labels
 from agent.inventory.annotation import encode, recover
 from agent.inventory.ledger import Ledger
 from agent.keys import OWNED
@@ -178,7 +178,7 @@ def test_any_devices_in_any_order_give_the_same_valid_labels(presets, devices, c
     inventory = after(presets, found(devices, on_bus=[]))
     own, compat = own_labels(inventory), compat_labels(inventory, ["gfd", "gpustack", "moai"])
     assert all(re.fullmatch(OWNED, key) for key in own)
-    assert all(re.fullmatch(ANY_KEY, key) for key in compat)
+    assert all(re.fullmatch(any_key(), key) for key in compat)
     for key, value in (own | compat).items():
         assert re.fullmatch(LABEL, key.rpartition("/")[2])
         assert re.fullmatch(LABEL, value) or (key in compat and not value)
