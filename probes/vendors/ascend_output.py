@@ -7,12 +7,11 @@ from probes import Device, Fault, Partition
 from probes.errors import unrecognised
 from probes.faults import Health
 from probes.table import Record, listed, read_table
-from probes.text import driver_version, lines
+from probes.text import NO_ADDRESS, driver_version, lines
 
 HEALTH: dict[str, Health] = {"OK": "ok", "WARNING": "warning", "ALARM": "failed", "CRITICAL": "failed"}
 # The table starts as zeros, and a query that the chip does not answer leaves its cell so.
 NO_HEALTH = ("UNKNOWN", "")
-NO_ADDRESS = "0000:00:00.0"
 NO_VALUE = ("", "NA", "N/A", "redacted")  # the last is what a capture holds for a serial number
 # Not "on a container", which says where the tool ran and nothing of the chip.
 _REFUSAL = re.compile(r"cannot be executed on a VM|working in SMP mode|not in docker mode|device does not support")
