@@ -29,9 +29,16 @@ class Cost(NamedTuple):
 
 
 def in_turn(commands: dict[str, list[object]], env: dict[str, str], rounds: int) -> dict[str, Cost]:
-    """The medians of each command. They take turns, after one round to warm up, so that noise falls on all alike."""
-    runs = [{name: _cost(words, env) for name, words in commands.items()} for _ in range(rounds + 1)][1:]
-    costs = {name: Cost(*map(statistics.median, zip(*(run[name] for run in runs), strict=True))) for name in commands}
+    return medians(take_turns(commands, env, rounds))
+
+
+def take_turns(commands: dict[str, list[object]], env: dict[str, str], rounds: int) -> list[dict[str, Cost]]:
+    """Each round's costs, after one to warm up. The commands take turns, so that noise falls on all alike."""
+    return [{name: _cost(words, env) for name, words in commands.items()} for _ in range(rounds + 1)][1:]
+
+
+def medians(runs: list[dict[str, Cost]]) -> dict[str, Cost]:
+    costs = {name: Cost(*map(statistics.median, zip(*(run[name] for run in runs), strict=True))) for name in runs[0]}
     for name, cost in costs.items():
         print(f"{name}: {cost}")
     return costs

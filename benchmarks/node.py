@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent.core.schedule import KERNEL_LOG_SECONDS
-from benchmarks.measure import Cost, Verdicts, cpu_seconds, in_turn, private_mib, resident_mib
+from benchmarks.measure import Cost, Verdicts, cpu_seconds, in_turn, medians, private_mib, resident_mib, take_turns
 from probes.tree import children_of
 from tests.support.cluster import NODES, Cluster
 from tests.support.machine import FAULTS, H100, SCRIPTS, SOUND, Machine
@@ -34,9 +35,12 @@ def one_scan(machine: Machine, peer: str) -> Cost:
     detect = [peer, "detect", "--format", "json"]
     if subprocess.check_output(detect, env=env).count(b'"uuid"') != 8:
         sys.exit("the peer does not see the eight GPUs, so its time would mean nothing")
-    theirs, ours = in_turn({"gpustack-runtime detect": detect, "accelscout discover": DISCOVER}, env, 15).values()
-    verdicts.at_most("discover / peer, wall", ours.wall / theirs.wall, 0.19)
-    return theirs
+    runs = take_turns({"peer": detect, "discover": DISCOVER}, env, 31)
+    costs = medians(runs)
+    # Within each round, because a virtual machine's speed can change by half from one minute to the next.
+    ratios = [run["discover"].wall / run["peer"].wall for run in runs]
+    verdicts.at_most("discover / peer, wall", statistics.median(ratios), 0.19)
+    return costs["peer"]
 
 
 def growth(home: Path) -> None:
@@ -155,6 +159,8 @@ def follow_the_kernel(agent: Agent, kernel_log: int) -> None:
 
 def rescans(agent: Agent, peer: Cost) -> None:
     early = agent.usage_after(20)
+    # As in any live cluster. Until some Node changes, the server sends no bookmark, and the watch is taken for dead.
+    agent.cluster.add_node("another")
     requests = len(agent.cluster.audit())
     first = agent.usage_after(SCANS)
     last = agent.usage_after(SCANS)
