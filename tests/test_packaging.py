@@ -29,7 +29,7 @@ def git_url(source):
 @pytest.mark.parametrize("package", [wheel, git_url])
 def test_an_installed_copy(machine, cluster, node, tmp_path, package):
     source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(PROJECT, source, ignore=shutil.ignore_patterns(".*", "tests", "__pycache__", "dist"))
+    shutil.copytree(PROJECT, source, ignore=shutil.ignore_patterns(".*", "tests", "__pycache__", "build", "dist"))
     subprocess.run([*PIP, "install", *OFFLINE, "--target", site, package(source)], check=True)
     shutil.rmtree(source)
     assert {path.name for path in site.iterdir() if "-" not in path.name} == {
