@@ -245,16 +245,16 @@ def _uncorrectable_sram_errors(nv: Any, gpu: Any) -> int:
 
 
 def _fabric(nv: Any, gpu: Any) -> Fabric:
+    info = nv.c_nvmlGpuFabricInfoV_t()
+    field = type(info).clusterUuid
     try:
-        info = nv.c_nvmlGpuFabricInfoV_t()
         nv.nvmlDeviceGetGpuFabricInfoV(gpu, nv.byref(info))
     except nv.NVMLError as error:
         if error.value not in (Code.FUNCTION_NOT_FOUND, Code.VERSION_MISMATCH):
             raise
-        info = nv.c_nvmlGpuFabricInfo_t()  # the driver is older than the binding's structure
-        nv.nvmlDeviceGetGpuFabricInfo(gpu, nv.byref(info))
+        # An older driver fills the same fields, from the id on. Most bindings declare its own structure wrongly.
+        nv.nvmlDeviceGetGpuFabricInfo(gpu, nv.byref(info, field.offset))
     # Read as raw bytes: older bindings declare the id as text, which stops at a zero.
-    field = type(info).clusterUuid
     cluster = bytes(info)[field.offset : field.offset + field.size].hex()
     return Fabric(cluster=cluster, clique=info.cliqueId, state=info.state, status=info.status)
 
