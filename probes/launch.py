@@ -15,7 +15,7 @@ from probes.host import Output
 from probes.memory import MIB
 from probes.process import Process
 from probes.text import excerpt
-from probes.tree import Identity, Tree, name_of, send_signal, touched_bytes
+from probes.tree import Identity, Tree, is_a_copy, name_of, send_signal, touched_bytes
 
 MAX_ANSWER = 64 * MIB
 ALARM_SECONDS = 5  # after the deadline
@@ -26,6 +26,7 @@ Work = Callable[[float], dict[str, Any]]  # takes a deadline on the monotonic cl
 class Child(Process):
     def __init__(self, title: str, work: Work, timeout: float) -> None:
         deadline = time.monotonic() + timeout
+        self._inherited = touched_bytes(os.getpid())
         fork = Fork(lambda: _in_child(work, deadline, timeout))
         super().__init__(title, fork, deadline, MAX_ANSWER)
         self._tree = Tree(fork.pid)
@@ -36,7 +37,7 @@ class Child(Process):
         """The bytes that the child and its tools hold, by process id."""
         self._tree.look()
         pids = [self.handle.pid, *(member.pid for member in self._tree.members)]
-        return {pid: touched_bytes(pid) for pid in pids}
+        return {pid: self._bytes_taken(pid) for pid in pids}
 
     def stop_runaway(self, pid: int, budget: int) -> None:
         """Where a tool is at fault the probe goes on, since it may be able to answer without that tool."""
@@ -69,6 +70,11 @@ class Child(Process):
         """True while the killed child, or a tool that it started, is stuck in the kernel."""
         self._tree.look()
         return self.handle.poll() is None or bool(self._tree.members)
+
+    def _bytes_taken(self, pid: int) -> int:
+        """A fork shares this program's pages. They cost nothing more, however large the program that scans."""
+        shared = self._inherited if is_a_copy(pid) else 0
+        return max(0, touched_bytes(pid) - shared)
 
     def _parse(self, result: Output | ProbeError) -> dict[str, Any]:
         if isinstance(result, ProbeError):

@@ -6,6 +6,7 @@ import signal
 from typing import NamedTuple
 
 MAX_KILL_ROUNDS = 50  # for a tool that keeps forking
+_FORKED_WITHOUT_EXEC = 0x40  # the kernel's PF_FORKNOEXEC
 
 
 class Identity(NamedTuple):
@@ -53,7 +54,7 @@ class Tree:
 
 def identify(pid: int) -> Identity | None:
     """None once the process has ended. A zombie has ended, unless one of its threads is stuck."""
-    fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    fields = _status_fields(pid)
     if not fields:
         return None
     state, threads, started = fields[0], int(fields[17]), int(fields[19])
@@ -80,6 +81,12 @@ def touched_bytes(pid: int) -> int:
     return kib * 1024
 
 
+def is_a_copy(pid: int) -> bool:
+    """Whether it was forked and has started no program since, so that it still has its parent's pages."""
+    fields = _status_fields(pid)
+    return bool(fields and int(fields[6]) & _FORKED_WITHOUT_EXEC)
+
+
 def name_of(pid: int) -> str:
     return _read(f"/proc/{pid}/comm").decode(errors="replace").strip()
 
@@ -91,6 +98,11 @@ def send_signal(pid: int, number: int) -> None:
 
 def _lives(process: Identity) -> bool:
     return identify(process.pid) == process
+
+
+def _status_fields(pid: int) -> list[bytes]:
+    """Those after its name, which can hold any text."""
+    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
 def _read(path: str) -> bytes:

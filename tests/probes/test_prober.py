@@ -197,6 +197,14 @@ def test_a_library_that_runs_away_with_memory_is_killed_with_the_cause(bench):
     assert str(error).startswith("the acme probe was killed: it took the probes past their memory limit")
 
 
+@pytest.mark.usefixtures("small_container")
+def test_the_memory_of_the_program_that_scans_is_not_the_probes(bench):
+    large_program = b"x" * (300 * MIB)
+    finding = bench().ask("sleep 0.2; echo X1")
+    del large_program
+    assert finding.reading
+
+
 def test_address_space_is_not_memory(bench):
     reserve = "mmap.mmap(-1, 2**36, flags=mmap.MAP_PRIVATE, prot=0)"
     assert bench().ask(python(f"import mmap, time; kept = {reserve}; time.sleep(0.2); print(1)")).reading
