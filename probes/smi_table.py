@@ -25,7 +25,7 @@ def read_rows(records: Iterable[Record], parse: Callable[[Record], Row]) -> Read
         try:
             rows.append(_identified(record, parse))
         except ProbeError as error:
-            is_a_cards_row = record.whole and re.match(r"\d+\b", record.rows[0][0])
+            is_a_cards_row = record.whole and re.match(r"\d+\b", record.at(0, 0))
             if not is_a_cards_row:
                 raise
             errors.append(error)

@@ -33,6 +33,13 @@ class Record(NamedTuple):
     def title(self, pattern: str) -> str | None:
         return next((title for titles in self.header for title in titles if re.search(pattern, title)), None)
 
+    def at(self, line: int, column: int) -> str:
+        """The cell in a place that has no title, or nothing."""
+        try:
+            return self.rows[line][column]
+        except IndexError:
+            return ""
+
     def optional(self, pattern: str) -> str:
         """The cell under a title that only some versions of a tool print, or nothing."""
         try:

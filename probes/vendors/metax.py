@@ -35,7 +35,7 @@ def parse(output: str) -> Reading:
             partitions=(Partition("sgpu"),) * slices[index],
             split_mode=record.optional("sGPU-M").endswith("Enabled"),
         )
-        return index, _with_state(device, record.rows[1][-1])  # GPU-State, which some versions leave untitled
+        return index, _with_state(device, record.at(1, -1))  # GPU-State, which some versions leave untitled
 
     return read_rows(read_table(output, "(?i)Bus-id"), row)
 

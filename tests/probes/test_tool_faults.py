@@ -5,10 +5,12 @@ import re
 
 import pytest
 
-from probes import Cause, Partition, PciFunction, child
+from probes import Cause, Partition, PciFunction, ProbeError, child
 from probes.capture import ReplayHost
 from probes.catalog import BUILT_IN
 from probes.finding import Finding
+from probes.smi_table import read_smi
+from probes.vendors import metax
 from tests.support.machine import FIXTURES, expect
 
 FIRST, SECOND = "0000:21:00.0", "0000:31:00.0"
@@ -156,6 +158,18 @@ def test_a_lost_card_degrades_the_node_and_leaves_its_family(machine):
 )
 def test_a_message_names_the_one_thing_that_is_missing(fixture, edit, message):
     assert str(probe(fixture, edit, everywhere=True).error).startswith(message)
+
+
+def test_a_row_with_no_cell_is_unrecognised_and_no_crash():
+    table = "|\n| AIP Name | Bus-Id |\n+---+\n|\n| 0 HL-325L | 0000:21:00.0 |\n+---+\n"
+    with pytest.raises(ProbeError, match="a table row has no Memory-Usage"):
+        read_smi("intel", table)
+
+
+def test_a_metax_table_with_no_state_line_gives_no_verdict():
+    table = "| GPU NAME | Bus-id | Memory-Usage |\n+---+\n| 0 MetaX C500 | 0000:21:00.0 | 1/65536 MiB |\n+---+\n"
+    (card,) = metax.parse(table).devices
+    assert (card.name, card.health) == ("MetaX C500", "unknown")
 
 
 TENSTORRENT = f"bus/pci/devices/{FIRST}/tenstorrent/tenstorrent!0"
