@@ -137,7 +137,7 @@ FAULTS = {
     "make one with": lambda: "[]",
     "capture format 2, and this release reads format 1": lambda: '{"accelscout_capture": 2}',
     "damaged capture": lambda: '{"accelscout_capture": 1, "bus": [{"address": "../x"}], "probes": {}}',
-    "is not a capture: maximum recursion": lambda: "[" * 500_000,
+    "while decoding a JSON array": lambda: "[" * 500_000,
     "1,025 cards, past the limit of 1,024": lambda: of_cards({"10de": 1025}),
     "1,200 cards, past the limit of 1,024": lambda: of_cards({"10de": 600, "cabc": 600}),
     "limit of 1,000,000 values": lambda: "[" + "[]," * 10_000_000 + "[]]",
