@@ -216,6 +216,13 @@ def test_a_copy_of_a_sized_pod_is_not_let_in_under_another_name(cluster):
 
 
 @as_pod_and_job
+def test_a_malformed_annotation_is_refused_on_a_pod_that_says_it_was_sized(cluster, wrap):
+    """Its type has gone, so no policy sizes it again."""
+    notes = {sizing.SIZED: "gone: sized work for 1 x (12 CPU, 192Gi)", UNITS: "many"}
+    assert f"{UNITS} must be a whole number" in refusal(cluster, wrap(pod("gone", annotations=notes)))
+
+
+@as_pod_and_job
 def test_the_same_file_can_be_applied_again(cluster, wrap):
     given = wrap(pod(H100, container(limits={GPU: 1, "cpu": "120"}, requests={"memory": "8Gi"})))
     given["metadata"]["name"] = "applied"

@@ -166,18 +166,14 @@ spec:
   matchConditions:
     - name: opted-in
       expression: {{ $type }}.hasValue()
-    # Only a refusal goes further, because the API server works out every message whether or not it is needed.
-    - name: not-sized
-      expression: >-
-        !object{{ $kind.path }}.?metadata.?annotations[?'accelscout.io/sized'].orValue('')
-        .startsWith({{ $type }}.orValue('') + ': sized ')
   variables:
     {{- include "accelscout.sizing.wishes" $shared | nindent 4 }}
     - name: typeName
       expression: {{ $type }}.value()
     - name: report
       expression: variables.pod.metadata.?annotations[?'accelscout.io/sized'].orValue('')
-  # The first that fails gives the cause.
+    - name: wasSized
+      expression: "variables.report.startsWith(variables.typeName + ': sized ')"
   validations:
     - expression: variables.unitsAreSound
       messageExpression: >-
@@ -189,12 +185,12 @@ spec:
       message: the annotation accelscout.io/memory-percent must be a whole number from 1 to 100
     - expression: "!variables.hasBoth"
       message: give the annotation accelscout.io/units or accelscout.io/memory-percent, not both
-    - expression: variables.countsAreSound
+    - expression: variables.wasSized || variables.countsAreSound
       message: a container asks for more than 1000000 accelerators, which is past the limit of sizing
     - expression: "variables.report != variables.typeName + ': cannot size'"
       messageExpression: >-
         'the InstanceType ' + variables.report + ' this pod, because its unitResources are zero or too large'
-    - expression: "false"
+    - expression: variables.wasSized
       messageExpression: >-
         'the label accelscout.io/instance-type names no known InstanceType: ' + strings.quote(variables.typeName)
         + '. `kubectl get instancetypes` lists them; after an install they take up to a minute to be known'
