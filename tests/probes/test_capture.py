@@ -132,12 +132,13 @@ def of_cards(count_by_pci_vendor):
     return json.dumps({"accelscout_capture": 1, "bus": bus, "probes": {}})
 
 
+TOO_DEEP = "Stack overflow" if sys.version_info >= (3, 14) else "maximum recursion"
 FAULTS = {
     "is not a capture: Expecting value": lambda: "hello",
     "make one with": lambda: "[]",
     "capture format 2, and this release reads format 1": lambda: '{"accelscout_capture": 2}',
     "damaged capture": lambda: '{"accelscout_capture": 1, "bus": [{"address": "../x"}], "probes": {}}',
-    "while decoding a JSON array": lambda: "[" * 500_000,
+    f"is not a capture: {TOO_DEEP}": lambda: "[" * 500_000,
     "1,025 cards, past the limit of 1,024": lambda: of_cards({"10de": 1025}),
     "1,200 cards, past the limit of 1,024": lambda: of_cards({"10de": 600, "cabc": 600}),
     "limit of 1,000,000 values": lambda: "[" + "[]," * 10_000_000 + "[]]",
