@@ -54,7 +54,7 @@ class Tree:
 
 def identify(pid: int) -> Identity | None:
     """None once the process has ended. A zombie has ended, unless one of its threads is stuck."""
-    fields = _status_fields(pid)
+    fields = _stat_fields(pid)
     if not fields:
         return None
     state, threads, started = fields[0], int(fields[17]), int(fields[19])
@@ -83,7 +83,7 @@ def touched_bytes(pid: int) -> int:
 
 def is_a_copy(pid: int) -> bool:
     """Whether it was forked and has started no program since, so that it still has its parent's pages."""
-    fields = _status_fields(pid)
+    fields = _stat_fields(pid)
     return bool(fields and int(fields[6]) & _FORKED_WITHOUT_EXEC)
 
 
@@ -100,7 +100,7 @@ def _lives(process: Identity) -> bool:
     return identify(process.pid) == process
 
 
-def _status_fields(pid: int) -> list[bytes]:
+def _stat_fields(pid: int) -> list[bytes]:
     """Those after its name, which can hold any text."""
     return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
